@@ -1,0 +1,1 @@
+cimc_stage(backend USES midend LIBRARIES TBB::tbb)

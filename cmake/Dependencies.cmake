@@ -1,0 +1,17 @@
+find_package(CLI11 CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+find_package(onnxruntime CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(TBB CONFIG REQUIRED)
+find_package(tomlplusplus CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(LLVM CONFIG REQUIRED)
+find_library(ZIP_LIBRARY zip REQUIRED)
+
+# ONNX Runtime's target names include/onnxruntime, but the headers lie in core/session below it.
+find_path(ORT_INCLUDE_DIR onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime/core/session REQUIRED)
+target_include_directories(onnxruntime::onnxruntime INTERFACE ${ORT_INCLUDE_DIR})

@@ -1,0 +1,36 @@
+name: cimc
+channels: [conda-forge]
+dependencies:
+  # Build
+  - cxx-compiler
+  - cmake
+  - ninja
+  - ccache
+  - clang-tools
+  - pkg-config
+  # Libraries
+  - libonnx=1.22
+  - libprotobuf
+  - onnxruntime-cpp=1.24.2=*cpu*  # without the build string, conda picks CUDA
+  - llvmdev=22
+  - zlib
+  - libhwy=1.4
+  - spdlog
+  - cli11
+  - tbb-devel
+  - tomlplusplus
+  - nlohmann_json
+  - libzip
+  - gtest
+  - gmock
+  # Python: the binding, sweeps, the zoo, benchmarks and tests
+  - python=3.11
+  - onnx
+  - onnxruntime=1.24.2=*cpu*
+  - numpy
+  - pillow
+  - pytest
+  - ruff
+  - mypy
+  - nanobind
+  - scikit-build-core

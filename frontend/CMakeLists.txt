@@ -1,0 +1,2 @@
+cimc_stage(frontend USES support
+  LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf LLVMSupport TBB::tbb)

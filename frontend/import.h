@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "frontend/graph.h"
+
+namespace cimc {
+
+struct ImportOptions {
+  std::map<std::string, Shape> shapes;  // For inputs with dynamic dimensions.
+  bool strict = false;                  // A host step is an error.
+  bool timing_only = false;             // External weights may be missing.
+};
+
+/// An ONNX model that has been read and checked.
+class SourceModel {
+ public:
+  static SourceModel load(const std::filesystem::path& path, bool allow_missing_weights);
+  static SourceModel parse(std::string_view bytes, std::string name);
+  SourceModel(SourceModel&&) noexcept;
+  SourceModel& operator=(SourceModel&&) noexcept;
+  ~SourceModel();
+
+  /// The true inputs, with -1 for dynamic dimensions.
+  std::vector<TensorInfo> inputs() const;
+
+  /// The model with its data inlined and the named tensors as further outputs, for a Session.
+  std::string serialize(const std::vector<std::string>& extra_outputs = {}) const;
+
+  /// Simplifies, partitions and fuses. The weights move into the result.
+  Network import(const ImportOptions& options) &&;
+
+ private:
+  struct State;
+  explicit SourceModel(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+struct OperatorSupport {
+  std::string op, runs_as, limits;
+};
+
+/// The operators that run on the accelerator.
+std::vector<OperatorSupport> supported_operators();
+
+}  // namespace cimc

@@ -1,0 +1,1 @@
+cimc_stage(machine USES support LIBRARIES tomlplusplus::tomlplusplus ZLIB::ZLIB)

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cimc {
+
+/// The `[analog]` section of a target.
+struct Analog {
+  std::string device;
+  int64_t cell_bits = 7, input_bits = 8, adc_bits = 8;
+};
+
+/// A chip. The fields mirror the keys of a target file.
+struct Target {
+  struct Cores {
+    int64_t count = 0, arrays = 0, local_kib = 0, accumulators = 0, vector_lanes = 0;
+  };
+  struct Array {
+    int64_t rows = 0, cols = 0, block_rows = 0, block_cols = 0, bias_rows = 0;
+    int64_t activation_cycles = 0, write_cycles_per_row = 0;
+    bool rewritable = true;
+  };
+  struct Memory {
+    int64_t kib = 0, bytes_per_cycle = 0;
+    int64_t bytes() const { return kib * 1024; }
+  };
+  struct Dram {
+    int64_t bytes_per_cycle = 0, latency_cycles = 0, burst_bytes = 0;
+  };
+  struct Energy {
+    double cell = 0, cell_write = 0, local_byte = 0, sram_byte = 0, dram_byte = 0, vector_op = 0;
+  };
+
+  std::string name;
+  double clock_mhz = 0;
+  Cores cores;
+  Array array;
+  Memory sram, weight_buffer;  // A target that is programmed once has no weight buffer.
+  Dram dram;
+  Energy energy_pj;
+  std::optional<Analog> analog;
+
+  int64_t local_bytes() const { return cores.local_kib * 1024; }
+};
+
+/// Reads a built-in target by name, or a TOML file, and applies settings such as "sram.kib=64".
+Target load_target(std::string_view name_or_file, std::span<const std::string> settings = {});
+
+/// The same from TOML text. `where` names it in errors.
+Target parse_target(std::string_view toml, std::string_view where,
+                    std::span<const std::string> settings = {});
+
+std::string to_toml(const Target& target);
+std::vector<std::string> builtin_targets();
+
+}  // namespace cimc

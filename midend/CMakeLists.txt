@@ -1,0 +1,1 @@
+cimc_stage(midend USES frontend machine LIBRARIES TBB::tbb)

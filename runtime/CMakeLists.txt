@@ -1,0 +1,1 @@
+cimc_stage(runtime USES machine LIBRARIES hwy::hwy TBB::tbb)

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "machine/program.h"
+#include "runtime/verifier.h"
+#include "support/tensor.h"
+
+namespace cimc {
+
+struct SimulatorOptions {
+  bool ideal = false;  // Turns off the target's analog effects.
+  uint64_t seed = 0;   // Picks the chip, and its read noise.
+  double age_seconds = 0;
+  std::vector<int64_t> watched_layers;  // Whose outputs are kept in `SampleResult::layers`.
+};
+
+struct SampleResult {
+  Tensors outputs;
+  std::vector<Tensor> layers;  // The codes of each watched layer, [images][rows][cols][channels].
+};
+
+/// Executes a verified program's instructions, on memories of their real sizes.
+class Simulator {
+ public:
+  /// Decodes the program, once for all samples. Both must outlive the simulator.
+  Simulator(const Program& program, const ProgramCode& code, const SimulatorOptions& options);
+  ~Simulator();
+
+  /// Runs the samples in parallel, and hands the results to `sink` in order, one call at a time.
+  void run(Samples& samples, const std::function<void(SampleResult)>& sink) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace cimc

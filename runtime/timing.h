@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "machine/cost.h"
+#include "machine/program.h"
+#include "runtime/verifier.h"
+
+namespace cimc {
+
+/// When one instruction ran, in cycles from the program's start.
+struct Span {
+  double start = 0, end = 0;  // Without the DRAM's latency.
+};
+
+struct Timing {
+  int64_t cycles = 0;
+  Events events;
+  std::vector<Events> layer_events;                   // By the layer of each instruction's piece.
+  std::vector<std::vector<std::vector<Span>>> spans;  // By segment, engine and instruction.
+};
+
+/// Times a program. That does not depend on data, so it reads no weights.
+Timing time_program(const Program& program, const ProgramCode& code);
+
+}  // namespace cimc

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "machine/program.h"
+
+namespace cimc {
+
+/// A segment's code with its loops unrolled.
+struct SegmentCode {
+  struct Place {
+    int32_t engine = 0, index = 0;
+  };
+  std::vector<std::vector<Instruction>> queues;  // By engine.
+  /// Every instruction once, in an order that honours all waits. It follows the pieces where it
+  /// can, so that data is used while the host's caches still hold it.
+  std::vector<Place> order;
+};
+
+/// The code of each Segment among a program's steps, in order.
+using ProgramCode = std::vector<SegmentCode>;
+
+/// Unrolls and orders the code. Refuses a deadlock, but checks nothing else.
+ProgramCode order_code(const Program& program, std::string_view where);
+
+/// The same, but also refuses a program that has an inconsistent table, leaves a memory, reads what
+/// nothing wrote, or makes two accesses to one place, one of them a write, that no semaphore
+/// orders. The simulator checks nothing again.
+ProgramCode verify(const Program& program, std::string_view where);
+
+}  // namespace cimc

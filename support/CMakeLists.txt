@@ -1,0 +1,1 @@
+cimc_stage(support LIBRARIES onnxruntime::onnxruntime spdlog::spdlog TBB::tbb ${ZIP_LIBRARY})

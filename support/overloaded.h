@@ -1,0 +1,11 @@
+#pragma once
+
+namespace cimc {
+
+/// Joins lambdas into one visitor for std::visit.
+template <class... Lambdas>
+struct Overloaded : Lambdas... {
+  using Lambdas::operator()...;
+};
+
+}  // namespace cimc

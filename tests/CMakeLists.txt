@@ -1,0 +1,15 @@
+find_package(GTest CONFIG REQUIRED)
+
+# One test binary for each stage, from the folder of the same name.
+foreach(stage support machine frontend midend backend runtime tools)
+  file(GLOB sources CONFIGURE_DEPENDS ${stage}/*.cpp)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(${stage}_tests ${sources})
+  # Test bodies are mostly macro expansions, which are slow to optimize and gain nothing from it.
+  target_compile_options(${stage}_tests PRIVATE -O0)
+  target_include_directories(${stage}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${stage}_tests PRIVATE cimc_${stage} GTest::gmock_main)
+  add_test(NAME ${stage} COMMAND ${stage}_tests)
+endforeach()
