@@ -1,1 +1,126 @@
 #pragma once
+
+// The public API, which the command line and the Python module share. Bad input throws Error.
+//
+//   const auto model = QuantizedModel::from("net.onnx", {.calibration = "calib.npz"});
+//   const CompiledModel compiled = model.compile(load_target("sram-edge"));
+//   compiled.save("net.cim");
+//   compiled.run("test.npz", {}, [](SampleResult result) { ... });
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "machine/program.h"
+#include "machine/target.h"
+#include "midend/options.h"
+#include "runtime/simulator.h"
+#include "runtime/timing.h"
+#include "support/error.h"
+#include "support/preprocessing.h"
+#include "support/tensor.h"
+#include "tools/statistics.h"
+
+namespace cimc {
+
+/// A serialized ONNX model that holds all its data. `name` stands for it in errors and reports.
+struct ModelBytes {
+  std::string_view bytes;
+  std::string name;
+};
+using ModelSource = std::variant<std::filesystem::path, ModelBytes>;
+
+/// A file or folder of samples, or a stream of arrays, which is read from any thread but from one
+/// at a time. An item of the stream is treated as an .npz is: it holds one sample or many, with or
+/// without a batch axis, in any numeric type, and under any name if the model has one input.
+using Data = std::variant<std::filesystem::path, Samples*>;
+
+struct QuantizeOptions {
+  std::optional<Data> calibration;      // Not needed for a quantized model, or for timing only.
+  std::map<std::string, Shape> shapes;  // Other dynamic dimensions come from the calibration data.
+  Preprocessing preprocessing;          // For image files. The program remembers it.
+  bool strict = false;                  // A host step is an error.
+  bool timing_only = false;             // Needs neither data nor weights, and gives no values.
+};
+
+struct RunOptions {
+  SimulatorOptions simulator;
+  std::vector<std::string> settings;  // Such as "analog.adc_bits=6": those that keep the program.
+};
+
+/// A verified program. Copies share it, and all methods are thread-safe.
+class CompiledModel {
+ public:
+  /// Verifies `program`. `where` names it in errors.
+  CompiledModel(Program program, std::string where);
+  static CompiledModel load(const std::filesystem::path& path);
+
+  /// Writes the file whole or not at all.
+  void save(const std::filesystem::path& path) const;
+
+  const Program& program() const;
+  const ProgramCode& code() const;
+  const Timing& timing() const;
+  const Statistics& statistics() const;
+
+  /// Simulates the samples in parallel, and hands the results to `sink` in order, one at a time.
+  void run(const Data& inputs, const RunOptions& options,
+           const std::function<void(SampleResult)>& sink) const;
+
+ private:
+  friend class QuantizedModel;
+  struct State;
+  explicit CompiledModel(std::shared_ptr<State> state);
+  std::shared_ptr<State> state_;
+};
+
+/// A model that is imported, calibrated and quantized, none of which depends on the target. Copies
+/// share it, and all methods are thread-safe.
+class QuantizedModel {
+ public:
+  static QuantizedModel from(const ModelSource& model, const QuantizeOptions& options);
+
+  /// Its statistics include the outputs' signal-to-noise ratio on a calibration sample.
+  CompiledModel compile(const Target& target, const PlanOptions& options = {}) const;
+
+  /// The statistics that `compile` would give, but for the noise. For sweeps: it lays out no
+  /// weights and runs no sample. Throws Error where the model does not fit.
+  Statistics measure(const Target& target, const PlanOptions& options = {}) const;
+
+  /// A serialized ONNX model, on which ONNX Runtime equals the simulator bit for bit.
+  std::string export_onnx() const;
+
+ private:
+  struct State;
+  explicit QuantizedModel(std::shared_ptr<State> state);
+  std::shared_ptr<State> state_;
+};
+
+/// While one lives, the whole process uses at most `threads` threads for work; 0 means all cores.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int threads);
+  ~ThreadLimit();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Writes one self-contained HTML page, whole or not at all.
+void write_report(const CompiledModel& model, const std::filesystem::path& path);
+
+/// Writes a Chrome trace with a track for each engine, whole or not at all.
+void write_trace(const CompiledModel& model, const std::filesystem::path& path);
+
+/// The command line, with the program's name first. Returns the exit status.
+int run_command_line(const std::vector<std::string>& arguments);
+
+}  // namespace cimc

@@ -1,0 +1,76 @@
+#pragma once
+
+// What a program costs, and why. All of it comes from the timing of the emitted code, and is for
+// one run of the program: `batch` samples.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "machine/cost.h"
+#include "machine/program.h"
+#include "runtime/timing.h"
+#include "support/arithmetic.h"
+
+namespace cimc {
+
+/// The cost of a layer, a group or the whole program.
+struct Cost {
+  int64_t start = 0;   // The first cycle of its work, a prefetch of weights aside.
+  int64_t cycles = 0;  // Its share of the program's cycles. Shares add up to the whole.
+  int64_t macs = 0;    // On the arrays.
+  Events events;
+  EnergyBreakdown energy_pj;
+
+  int64_t bound_cycles = 0;  // What the arrays or DRAM need for it under any plan.
+  double utilisation = 0;    // MACs, over those that all cores could do in `cycles`.
+  std::string limit;         // The busiest resource: "arrays", "dram", "vector" and so on,
+  double limit_busy = 0;     // and for what part of `cycles` it works.
+};
+
+struct LayerStatistics : Cost {
+  std::string name, kind, mapping;
+  int64_t group = 0;
+};
+
+struct GroupStatistics : Cost {
+  bool stream = false;
+  Range layers;
+  int64_t stripes = 1, strips = 1;
+  int64_t estimated_cycles = 0;  // By the compiler's cost model.
+};
+
+struct MemoryUse {
+  std::string name;
+  int64_t peak_bytes = 0, capacity_bytes = 0;
+};
+
+struct OutputNoise {
+  std::string name;
+  double snr_db = 0;  // Against the float model; infinite where they are equal.
+};
+
+struct Statistics : Cost {
+  std::string model, target;
+  int64_t batch = 1;
+  double latency_ms = 0, samples_per_second = 0, energy_uj = 0;
+  int64_t code_bytes = 0;
+  int64_t host_macs = 0;
+  int64_t least_activations = 0, least_feature_bytes = 0, least_weight_bytes = 0;
+
+  std::vector<MemoryUse> memories;
+  std::vector<GroupStatistics> groups;
+  std::vector<LayerStatistics> layers;
+  std::vector<HostOp> host_ops;
+  std::vector<OutputNoise> output_noise;  // Only after a compile with calibration data.
+};
+
+Statistics gather_statistics(const Program& program, const ProgramCode& code, const Timing& timing);
+
+/// One object, as `--json` prints it.
+std::string to_json(const Statistics& statistics);
+
+/// The summary that `compile` prints; `with_layers` adds a line for each layer.
+std::string to_summary(const Statistics& statistics, bool with_layers = false);
+
+}  // namespace cimc
