@@ -1,1 +1,2 @@
-cimc_stage(support LIBRARIES onnxruntime::onnxruntime spdlog::spdlog TBB::tbb ${ZIP_LIBRARY})
+cimc_stage(support LIBRARIES onnxruntime::onnxruntime ONNX::onnx_proto protobuf::libprotobuf
+  spdlog::spdlog TBB::tbb ${ZIP_LIBRARY})

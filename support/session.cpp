@@ -1,0 +1,138 @@
+#include "support/session.h"
+
+#include <fmt/format.h>
+#include <onnxruntime_cxx_api.h>
+
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "support/error.h"
+#include "support/onnx_walk.h"
+
+namespace cimc {
+namespace {
+
+/// Never destroyed, since a session may outlive any static object. Failures reach us as exceptions,
+/// so the log would only repeat them.
+Ort::Env& environment() {
+  static Ort::Env& env = *[] {
+    auto* made = new Ort::Env(ORT_LOGGING_LEVEL_FATAL, "cimc");
+    made->DisableTelemetryEvents();
+    return made;
+  }();
+  return env;
+}
+
+void refuse_external_data(std::string_view model_bytes, const std::string& where) {
+  // External data is named under this key, so most models need no second parse.
+  constexpr std::string_view kKey = "location";
+  if (!memmem(model_bytes.data(), model_bytes.size(), kKey.data(), kKey.size())) return;
+  onnx::ModelProto model;
+  if (!model.ParseFromString(model_bytes)) {
+    throw Error(where, "this is not an ONNX model", "compile the model again");
+  }
+  for_each_tensor(model, [&](const onnx::TensorProto& tensor) {
+    if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
+    throw Error(where, fmt::format("tensor '{}' refers to external data", tensor.name()),
+                "compile the model again with its weight file beside it");
+  });
+}
+
+Ort::SessionOptions to_ort(const SessionOptions& options) {
+  Ort::SessionOptions result;
+  result.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
+  result.SetIntraOpNumThreads(options.threads);
+  result.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+  result.AddConfigEntry("session.load_model_format", "ONNX");
+  result.AddConfigEntry("session.intra_op.allow_spinning", "0");
+  // It folds a zero Pad into MaxPool, whose padding is not zero.
+  result.AddConfigEntry("optimization.disable_specified_optimizers", "Pad_Fusion");
+  return result;
+}
+
+bool is_dtype(ONNXTensorElementDataType type) {
+  return type >= ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT &&
+         type <= ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64 &&
+         type != ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING;
+}
+
+Ort::Value borrow(const Tensor& tensor) {
+  static const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeCPU);
+  return Ort::Value::CreateTensor(memory, const_cast<std::byte*>(tensor.bytes.data()),
+                                  tensor.bytes.size(), tensor.shape.data(), tensor.shape.size(),
+                                  static_cast<ONNXTensorElementDataType>(tensor.type));
+}
+
+Tensor to_tensor(const Ort::Value& value, std::string_view name, std::string_view where) {
+  if (!value.IsTensor() || !is_dtype(value.GetTensorTypeAndShapeInfo().GetElementType())) {
+    throw Error(where, fmt::format("output '{}' is not a tensor of plain numbers", name),
+                "export the model with float, integer or bool tensors as its outputs");
+  }
+  const auto info = value.GetTensorTypeAndShapeInfo();
+  const auto type = static_cast<DType>(info.GetElementType());
+  const auto* data = static_cast<const std::byte*>(value.GetTensorRawData());
+  return {.type = type,
+          .shape = info.GetShape(),
+          .bytes = {data, data + info.GetElementCount() * byte_size(type)}};
+}
+
+std::vector<const char*> c_strings(const std::vector<std::string>& names) {
+  std::vector<const char*> result;
+  for (const std::string& name : names) result.push_back(name.c_str());
+  return result;
+}
+
+}  // namespace
+
+struct Session::State {
+  std::string where;
+  Ort::Session session{nullptr};
+  std::vector<std::string> inputs, outputs;
+};
+
+Session::Session(std::string_view model_bytes, const SessionOptions& options)
+    : state_(std::make_unique<State>(options.where)) {
+  refuse_external_data(model_bytes, options.where);
+  try {
+    Ort::Env& env = environment();
+    state_->session = Ort::Session(env, model_bytes.data(), model_bytes.size(), to_ort(options));
+    state_->inputs = state_->session.GetInputNames();
+    state_->outputs = state_->session.GetOutputNames();
+  } catch (const Ort::Exception& error) {
+    throw Error(options.where, fmt::format("ONNX Runtime cannot load it ({})", error.what()),
+                "export the model with standard operators and types");
+  }
+}
+
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+Tensors Session::run(const Tensors& tensors) const {
+  try {
+    std::vector<Ort::Value> inputs;
+    for (const std::string& name : state_->inputs) {
+      const auto found = tensors.find(name);
+      if (found == tensors.end()) {
+        throw Error(state_->where, fmt::format("input '{}' is missing", name),
+                    "give an array for each input of the model");
+      }
+      inputs.push_back(borrow(found->second));
+    }
+    std::vector<Ort::Value> outputs = state_->session.Run(
+        Ort::RunOptions{nullptr}, c_strings(state_->inputs).data(), inputs.data(), inputs.size(),
+        c_strings(state_->outputs).data(), state_->outputs.size());
+    Tensors result;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Ort::Value output = std::move(outputs[i]);  // Freed as soon as it is copied.
+      result[state_->outputs[i]] = to_tensor(output, state_->outputs[i], state_->where);
+    }
+    return result;
+  } catch (const Ort::Exception& error) {
+    throw Error(state_->where, fmt::format("ONNX Runtime cannot run it ({})", error.what()),
+                "check that the input's shapes and values suit the model");
+  }
+}
+
+}  // namespace cimc
