@@ -58,4 +58,7 @@ Target parse_target(std::string_view toml, std::string_view where,
 std::string to_toml(const Target& target);
 std::vector<std::string> builtin_targets();
 
+/// A built-in target's file, with the comments that give its sources.
+std::optional<std::string_view> builtin_target_text(std::string_view name);
+
 }  // namespace cimc

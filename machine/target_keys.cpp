@@ -1,0 +1,62 @@
+#include "machine/target_keys.h"
+
+namespace cimc {
+namespace {
+
+using enum TargetKey::Need;
+
+constexpr double kKi = 1024, kMi = kKi * kKi;
+
+// clang-format off
+std::vector<TargetKey> digital_keys(Target& t) {
+  return {
+      {"name", &t.name, 0, 0, "Shown in reports", kOptional},
+      {"clock_mhz", &t.clock_mhz, 1e-3, 1e6, "Turns cycles into time"},
+      {"cores.count", &t.cores.count, 1, kKi, "Cores"},
+      {"cores.arrays", &t.cores.arrays, 1, 4 * kKi, "Arrays in each core"},
+      {"cores.local_kib", &t.cores.local_kib, 1, 256 * kKi, "Each core's local buffer"},
+      {"cores.accumulators", &t.cores.accumulators, 1, 64 * kMi, "Each core's int32 accumulators"},
+      {"cores.vector_lanes", &t.cores.vector_lanes, 1, kMi, "Elements that a vector unit handles in a cycle"},
+      {"array.rows", &t.array.rows, 1, 32 * kKi, "Rows of an array"},
+      {"array.cols", &t.array.cols, 1, 32 * kKi, "Columns of an array, in 8-bit weights"},
+      {"array.block_rows", &t.array.block_rows, 1, 32 * kKi, "Adjacent rows that one activation can drive"},
+      {"array.block_cols", &t.array.block_cols, 1, 32 * kKi, "Adjacent columns that one activation can read"},
+      {"array.bias_rows", &t.array.bias_rows, 0, 64, "Rows of a block that hold a bias; with 0 it is added digitally"},
+      {"array.activation_cycles", &t.array.activation_cycles, 1, kMi, "Cycles of one activation"},
+      {"array.rewritable", &t.array.rewritable, 0, 0, "False if the arrays are programmed once"},
+      {"array.write_cycles_per_row", &t.array.write_cycles_per_row, 0, kMi, "Cycles to write one row", kIfRewritable},
+      {"sram.kib", &t.sram.kib, 1, kMi, "The feature SRAM"},
+      {"sram.bytes_per_cycle", &t.sram.bytes_per_cycle, 1, kMi, "Its port, for reads and writes together"},
+      {"weight_buffer.kib", &t.weight_buffer.kib, 1, kMi, "The weight buffer", kIfRewritable},
+      {"weight_buffer.bytes_per_cycle", &t.weight_buffer.bytes_per_cycle, 1, kMi, "Each of its two ports", kIfRewritable},
+      {"dram.bytes_per_cycle", &t.dram.bytes_per_cycle, 1, kMi, "The channel, for reads and writes together"},
+      {"dram.latency_cycles", &t.dram.latency_cycles, 0, kMi, "Delays each transfer's completion"},
+      {"dram.burst_bytes", &t.dram.burst_bytes, 1, 64 * kKi, "Each contiguous run is rounded up to this"},
+      {"energy_pj.cell", &t.energy_pj.cell, 0, 1e9, "One cell in one activation"},
+      {"energy_pj.cell_write", &t.energy_pj.cell_write, 0, 1e9, "Writing one cell", kIfRewritable},
+      {"energy_pj.local_byte", &t.energy_pj.local_byte, 0, 1e9, "A byte of a local buffer or of the accumulators"},
+      {"energy_pj.sram_byte", &t.energy_pj.sram_byte, 0, 1e9, "A byte of the SRAM or of the weight buffer"},
+      {"energy_pj.dram_byte", &t.energy_pj.dram_byte, 0, 1e9, "A byte on the DRAM channel"},
+      {"energy_pj.vector_op", &t.energy_pj.vector_op, 0, 1e9, "One element in a vector unit"},
+  };
+}
+
+std::vector<TargetKey> analog_keys(Analog& a) {
+  return {
+      {"analog.device", &a.device, 0, 0, "The cells' error model"},
+      {"analog.cell_bits", &a.cell_bits, 1, 8, "Magnitude bits of each cell in a differential pair", kOptional},
+      {"analog.input_bits", &a.input_bits, 1, 8, "Input bits in each pass", kOptional},
+      {"analog.adc_bits", &a.adc_bits, 1, 32, "Resolution of the converters", kOptional},
+  };
+}
+// clang-format on
+
+}  // namespace
+
+std::vector<TargetKey> target_keys(Target& target) {
+  std::vector<TargetKey> keys = digital_keys(target);
+  if (target.analog) keys.append_range(analog_keys(*target.analog));
+  return keys;
+}
+
+}  // namespace cimc
