@@ -34,3 +34,9 @@ dependencies:
   - mypy
   - nanobind
   - scikit-build-core
+  - distributed
+  - matplotlib-base
+  # Packaging and lint
+  - pip
+  - rattler-build
+  - shellcheck
