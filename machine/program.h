@@ -31,7 +31,9 @@ struct SubOperator {
   Tile tile;
   Range rows, cols;
   int64_t in_channel = 0;  // The tile's first channel in the layer's input.
-  float adc_range = 0;     // The column sum at the ADC's full scale; 0 until it is calibrated.
+  /// The column sum at the ADC's full scale, where one cell at its highest conductance and full
+  /// drive gives 1. With 0 it is not calibrated, and follows from the cells.
+  float adc_range = 0;
 };
 
 /// A sub-operator that is in the arrays from the start, on a target that is programmed once.

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <toml++/toml.h>
 #include <algorithm>
 #include <fstream>
 #include <set>
 #include <sstream>
-#include <toml++/toml.h>
 
 #include "machine/target_keys.h"
 #include "support/error.h"
@@ -160,7 +160,38 @@ class TargetReader {
   bool has_analog_ = false;
 };
 
+void check_device_table(const Analog& analog, std::string_view where) {
+  const std::vector<double>& targets = analog.table_conductance;
+  if (targets.size() < 2 ||
+      std::ranges::adjacent_find(targets, std::greater_equal<>()) != targets.end()) {
+    throw Error(where, "analog.table_conductance needs two or more values that rise",
+                "list the conductances at which the cells were measured, lowest first");
+  }
+  const auto check = [&](std::string_view key, const std::vector<double>& column, bool needed) {
+    if (column.size() == targets.size() || (column.empty() && !needed)) return;
+    throw Error(where, fmt::format("{} has {} values", key, column.size()),
+                fmt::format("give {}, one for each of analog.table_conductance", targets.size()));
+  };
+  check("analog.table_mean", analog.table_mean, false);
+  check("analog.table_deviation", analog.table_deviation, true);
+  check("analog.table_read_noise", analog.table_read_noise, false);
+}
+
+void check_analog(const Analog& analog, std::string_view where) {
+  constexpr std::string_view kDevices[] = {"generic", "pcm", "sonos", "table"};
+  if (!std::ranges::contains(kDevices, analog.device)) {
+    throw Error(where, fmt::format("there is no analog.device {:?}", analog.device),
+                fmt::format("use one of {}", fmt::join(kDevices, ", ")));
+  }
+  if (analog.stuck_off + analog.stuck_on > 1) {
+    throw Error(where, "analog.stuck_off and analog.stuck_on add up to more than 1",
+                "give shares of all cells, such as 0.001");
+  }
+  if (analog.device == "table") check_device_table(analog, where);
+}
+
 void check_consistency(const Target& target, std::string_view where) {
+  if (target.analog) check_analog(*target.analog, where);
   const Target::Array& array = target.array;
   const auto at_most = [&](std::string_view key, int64_t value, std::string_view limit,
                            int64_t most) {

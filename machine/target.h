@@ -9,10 +9,26 @@
 
 namespace cimc {
 
-/// The `[analog]` section of a target.
+/// The `[analog]` section of a target. docs/analog.md gives the model. The two widths of the slices
+/// decide the ADC ranges in a program; all other keys can change after it is compiled.
 struct Analog {
   std::string device;
   int64_t cell_bits = 7, input_bits = 8, adc_bits = 8;
+
+  double programming_scale = 1, read_noise_scale = 1, drift_scale = 1;  // On the device's figures.
+  bool drift_compensation = true;
+  bool hold_read_noise = false;        // Draws it once for each cell, not for each activation.
+  double stuck_off = 0, stuck_on = 0;  // Shares of all cells.
+
+  /// The `generic` device: deviations as shares of the cells' range, and of a cell's conductance.
+  double programming_error = 0.01, programming_error_proportional = 0;
+  double read_noise = 0.002, read_noise_proportional = 0;
+
+  /// The `generic` and `table` devices: the exponent of each cell's drift.
+  double drift_exponent = 0, drift_exponent_deviation = 0;
+
+  /// The `table` device: measurements at rising target conductances, all in one unit.
+  std::vector<double> table_conductance, table_mean, table_deviation, table_read_noise;
 };
 
 /// A chip. The fields mirror the keys of a target file.

@@ -43,10 +43,27 @@ std::vector<TargetKey> digital_keys(Target& t) {
 
 std::vector<TargetKey> analog_keys(Analog& a) {
   return {
-      {"analog.device", &a.device, 0, 0, "The cells' error model"},
+      {"analog.device", &a.device, 0, 0, "The cells' error model: generic, pcm, sonos or table"},
       {"analog.cell_bits", &a.cell_bits, 1, 8, "Magnitude bits of each cell in a differential pair", kOptional},
       {"analog.input_bits", &a.input_bits, 1, 8, "Input bits in each pass", kOptional},
-      {"analog.adc_bits", &a.adc_bits, 1, 32, "Resolution of the converters", kOptional},
+      {"analog.adc_bits", &a.adc_bits, 2, 32, "Resolution of the converters, sign included", kOptional},
+      {"analog.programming_scale", &a.programming_scale, 0, 100, "Multiplies the device's programming error", kOptional},
+      {"analog.read_noise_scale", &a.read_noise_scale, 0, 100, "Multiplies its read noise", kOptional},
+      {"analog.drift_scale", &a.drift_scale, 0, 100, "Multiplies its drift", kOptional},
+      {"analog.drift_compensation", &a.drift_compensation, 0, 0, "One digital gain for each sub-operator undoes the mean drift", kOptional},
+      {"analog.hold_read_noise", &a.hold_read_noise, 0, 0, "Draw read noise once for each cell, not for each activation", kOptional},
+      {"analog.stuck_off", &a.stuck_off, 0, 1, "Share of cells stuck at the lowest conductance", kOptional},
+      {"analog.stuck_on", &a.stuck_on, 0, 1, "Share of cells stuck at the highest", kOptional},
+      {"analog.programming_error", &a.programming_error, 0, 1, "generic: deviation, as a share of the cells' range", kOptional},
+      {"analog.programming_error_proportional", &a.programming_error_proportional, 0, 1, "generic: deviation, as a share of the cell's conductance", kOptional},
+      {"analog.read_noise", &a.read_noise, 0, 1, "generic: deviation, as a share of the cells' range", kOptional},
+      {"analog.read_noise_proportional", &a.read_noise_proportional, 0, 1, "generic: deviation, as a share of the cell's conductance", kOptional},
+      {"analog.drift_exponent", &a.drift_exponent, 0, 1, "generic and table: mean exponent of the drift", kOptional},
+      {"analog.drift_exponent_deviation", &a.drift_exponent_deviation, 0, 1, "generic and table: its deviation among cells", kOptional},
+      {"analog.table_conductance", &a.table_conductance, 0, 1e12, "table: target conductances, rising, in any unit", kOptional},
+      {"analog.table_mean", &a.table_mean, 0, 1e12, "table: the mean that programming reaches for each; by default the target", kOptional},
+      {"analog.table_deviation", &a.table_deviation, 0, 1e12, "table: the deviation after programming", kOptional},
+      {"analog.table_read_noise", &a.table_read_noise, 0, 1e12, "table: the deviation among reads; by default none", kOptional},
   };
 }
 // clang-format on

@@ -3,8 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <span>
-#include <string>
+#include <optional>
 #include <vector>
 
 #include "machine/program.h"
@@ -13,11 +12,23 @@
 
 namespace cimc {
 
+/// Switches for single effects of an analog target.
+struct AnalogEffects {
+  bool programming_error = true, read_noise = true, drift = true, stuck_cells = true;
+  bool adc = true;  // Its resolution and its clipping.
+
+  static constexpr AnalogEffects none() { return {false, false, false, false, false}; }
+};
+
 struct SimulatorOptions {
   bool ideal = false;  // Turns off the target's analog effects.
   uint64_t seed = 0;   // Picks the chip, and its read noise.
   double age_seconds = 0;
   std::vector<int64_t> watched_layers;  // Whose outputs are kept in `SampleResult::layers`.
+
+  AnalogEffects effects;
+  std::optional<int64_t> analog_layer;  // If set, all other layers are ideal.
+  std::optional<Analog> analog;         // Replaces the settings of an analog target.
 };
 
 struct SampleResult {
