@@ -129,6 +129,9 @@ struct Program {
 std::string encode_program(const Program& program);
 Program decode_program(std::string_view bytes, std::string_view where);
 
+/// Completes a file that lacks only its checksum: sets the size in the header, and appends the sum.
+void seal_program(std::string& bytes);
+
 /// The size of the encoded instructions.
 int64_t code_bytes(const Program& program);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +19,10 @@ struct SegmentCode {
   /// can, so that data is used while the host's caches still hold it.
   std::vector<Place> order;
 };
+
+/// Names an instruction in a message: "instruction 3 of feed0 (`feed src=64 ...`)". They count from
+/// 1, as waits do.
+std::string describe(const SegmentCode& code, SegmentCode::Place place);
 
 /// The code of each Segment among a program's steps, in order.
 using ProgramCode = std::vector<SegmentCode>;
