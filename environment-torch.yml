@@ -3,7 +3,7 @@
 name: cimc-torch
 channels: [conda-forge]
 dependencies:
-  - pytorch-cpu
+  - pytorch-cpu=2.13  # The recorded zoo results are for the graphs that this version exports.
   - torchvision=*=cpu*
   - huggingface_hub
   - safetensors
@@ -14,3 +14,6 @@ dependencies:
   - numpy
   - matplotlib-base
   - pytest
+  - pip
+  - pip:
+      - onnxscript>=0.6  # For PyTorch's default exporter. conda-forge's is too old for it.
