@@ -6,7 +6,8 @@ dependencies:
   - cmake
   - ninja
   - ccache
-  - clang-tools
+  - clang-tools=22
+  - clang-22  # Holds the built-in headers that clang-tidy needs.
   - pkg-config
   # Libraries
   - libonnx=1.22

@@ -12,7 +12,7 @@ echo "$0 $*" >> "$CIMC_CACHE/log"
 [ ! -e "$CIMC_CACHE/broken" ] || exit 1
 mkdir -p "$5/conda-meta" "$5/bin" && ln -sf /bin/true "$5/bin/python"
 """
-TOOLS = "bash cat chmod cmp curl dirname flock ln mkdir mv nproc rm sed sha256sum true uname xargs"
+TOOLS = "bash cat chmod curl dirname flock grep ln mkdir mv nproc rm sed sha256sum true uname xargs"
 
 
 class Machine:
