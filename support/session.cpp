@@ -34,9 +34,17 @@ void refuse_external_data(std::string_view model_bytes, const std::string& where
   }
   for_each_tensor(model, [&](const onnx::TensorProto& tensor) {
     if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
+    if (tensor.external_data().empty()) return;  // It names no file.
     throw Error(where, fmt::format("tensor '{}' refers to external data", tensor.name()),
                 "compile the model again with its weight file beside it");
   });
+}
+
+Ort::Value borrow(const TensorView& tensor) {
+  static const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeCPU);
+  return Ort::Value::CreateTensor(memory, const_cast<std::byte*>(tensor.bytes.data()),
+                                  tensor.bytes.size(), tensor.shape.data(), tensor.shape.size(),
+                                  static_cast<ONNXTensorElementDataType>(tensor.type));
 }
 
 Ort::SessionOptions to_ort(const SessionOptions& options) {
@@ -48,6 +56,11 @@ Ort::SessionOptions to_ort(const SessionOptions& options) {
   result.AddConfigEntry("session.intra_op.allow_spinning", "0");
   // It folds a zero Pad into MaxPool, whose padding is not zero.
   result.AddConfigEntry("optimization.disable_specified_optimizers", "Pad_Fusion");
+  for (const auto& [name, tensor] : options.initializers) {
+    std::vector<Ort::Value> values;
+    values.push_back(borrow(tensor));
+    result.AddExternalInitializers({name}, values);
+  }
   return result;
 }
 
@@ -57,14 +70,7 @@ bool is_dtype(ONNXTensorElementDataType type) {
          type != ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING;
 }
 
-Ort::Value borrow(const Tensor& tensor) {
-  static const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeCPU);
-  return Ort::Value::CreateTensor(memory, const_cast<std::byte*>(tensor.bytes.data()),
-                                  tensor.bytes.size(), tensor.shape.data(), tensor.shape.size(),
-                                  static_cast<ONNXTensorElementDataType>(tensor.type));
-}
-
-Tensor to_tensor(const Ort::Value& value, std::string_view name, std::string_view where) {
+TensorView to_view(const Ort::Value& value, std::string_view name, std::string_view where) {
   if (!value.IsTensor() || !is_dtype(value.GetTensorTypeAndShapeInfo().GetElementType())) {
     throw Error(where, fmt::format("output '{}' is not a tensor of plain numbers", name),
                 "export the model with float, integer or bool tensors as its outputs");
@@ -110,6 +116,14 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 Tensors Session::run(const Tensors& tensors) const {
+  TensorViews views;
+  for (const auto& [name, tensor] : tensors) views[name] = TensorView::of(tensor);
+  Tensors result;
+  run(views, [&](const std::string& name, const TensorView& view) { result[name] = view.copy(); });
+  return result;
+}
+
+void Session::run(const TensorViews& tensors, const Visitor& visit) const {
   try {
     std::vector<Ort::Value> inputs;
     for (const std::string& name : state_->inputs) {
@@ -123,12 +137,10 @@ Tensors Session::run(const Tensors& tensors) const {
     std::vector<Ort::Value> outputs = state_->session.Run(
         Ort::RunOptions{nullptr}, c_strings(state_->inputs).data(), inputs.data(), inputs.size(),
         c_strings(state_->outputs).data(), state_->outputs.size());
-    Tensors result;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const Ort::Value output = std::move(outputs[i]);  // Freed as soon as it is copied.
-      result[state_->outputs[i]] = to_tensor(output, state_->outputs[i], state_->where);
+      const Ort::Value output = std::move(outputs[i]);  // Freed as soon as it is visited.
+      visit(state_->outputs[i], to_view(output, state_->outputs[i], state_->where));
     }
-    return result;
   } catch (const Ort::Exception& error) {
     throw Error(state_->where, fmt::format("ONNX Runtime cannot run it ({})", error.what()),
                 "check that the input's shapes and values suit the model");

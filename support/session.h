@@ -1,6 +1,9 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -8,10 +11,24 @@
 
 namespace cimc {
 
+/// A tensor whose bytes belong to someone else.
+struct TensorView {
+  DType type = DType::kFloat32;
+  Shape shape;
+  std::span<const std::byte> bytes;
+
+  static TensorView of(const Tensor& tensor) { return {tensor.type, tensor.shape, tensor.bytes}; }
+  Tensor copy() const { return {type, shape, {bytes.begin(), bytes.end()}}; }
+};
+using TensorViews = std::map<std::string, TensorView, std::less<>>;
+
 struct SessionOptions {
   std::string where;      // Names the model in errors.
   bool optimize = false;  // Lets ONNX Runtime rewrite the graph: faster, but not bit for bit.
   int threads = 1;
+  /// The data of initializers that the model marks as external without naming a file. This saves
+  /// serializing and parsing them. They must outlive the session.
+  TensorViews initializers;
 };
 
 /// Runs an ONNX model with ONNX Runtime. It never reads a file: external data is refused.
@@ -24,6 +41,10 @@ class Session {
 
   /// Takes the model's inputs from `tensors` by name, and gives all its outputs. Thread-safe.
   Tensors run(const Tensors& tensors) const;
+
+  /// The same without copies. Each output's bytes last only until `visit` returns.
+  using Visitor = std::function<void(const std::string& name, const TensorView& output)>;
+  void run(const TensorViews& tensors, const Visitor& visit) const;
 
  private:
   struct State;
