@@ -1,0 +1,245 @@
+#include "frontend/calibrate.h"
+
+#include <fmt/format.h>
+#include <tbb/parallel_pipeline.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <memory>
+
+#include "frontend/float_model.h"
+#include "support/error.h"
+#include "support/session.h"
+
+namespace cimc {
+namespace {
+
+/// Samples run side by side only while their feature maps together stay within this.
+constexpr int64_t kFeatureBudget = int64_t{256} << 20;
+
+/// The steps that images come in, finest first.
+constexpr std::array kGrids{1.0F / 256, 1.0F / 255, 1.0F / 128, 1.0F};
+using GridSet = std::array<bool, kGrids.size()>;
+
+/// One channel of one sample.
+struct Summary {
+  Span span = Span::none();
+  double mean = 0, power = 0;
+};
+
+Summary summarize(std::span<const float> plane) {
+  float low = plane[0];
+  float high = plane[0];
+  float sum = 0;
+  float squares = 0;
+#pragma omp simd reduction(min : low) reduction(max : high) reduction(+ : sum, squares)
+  for (size_t i = 0; i < plane.size(); ++i) {
+    const float x = plane[i];
+    low = x < low ? x : low;
+    high = x > high ? x : high;
+    sum += x;
+    squares += x * x;
+  }
+  const auto count = static_cast<double>(plane.size());
+  return {{low, high}, sum / count, squares / count};
+}
+
+std::vector<Summary> summarize(std::span<const float> elements, const Extent& extent) {
+  const int64_t pixels = extent.rows * extent.cols;
+  std::vector<Summary> channels(extent.channels);
+  for (int64_t plane = 0; plane < extent.images * extent.channels; ++plane) {
+    const Summary part = summarize(elements.subspan(plane * pixels, pixels));
+    Summary& channel = channels[plane % extent.channels];
+    channel.span = hull(channel.span, part.span);
+    channel.mean += part.mean / static_cast<double>(extent.images);
+    channel.power += part.power / static_cast<double>(extent.images);
+  }
+  return channels;
+}
+
+bool on_grid(std::span<const float> elements, float step) {
+  constexpr float kTolerance = 1e-3;
+  return std::ranges::all_of(
+      elements, [&](float x) { return std::abs(x / step - std::rint(x / step)) < kTolerance; });
+}
+
+/// The sums over all samples for one channel.
+struct Totals {
+  Span span = Span::none();
+  double mean = 0, power = 0, low = 0, low_power = 0, high = 0, high_power = 0;
+
+  void add(const Summary& sample) {
+    span = hull(span, sample.span);
+    mean += sample.mean;
+    power += sample.power;
+    low += sample.span.low;
+    low_power += double{sample.span.low} * sample.span.low;
+    high += sample.span.high;
+    high_power += double{sample.span.high} * sample.span.high;
+  }
+
+  ChannelStatistics over(double samples) const {
+    const auto average = [&](double sum) { return static_cast<float>(sum / samples); };
+    const auto variance = [&](double sum, double squares) {
+      return std::max(average(squares - sum * sum / samples), 0.0F);
+    };
+    return {.span = span,
+            .mean = average(mean),
+            .variance = variance(mean, power),
+            .typical = {average(low), average(high)},
+            .low_spread = std::sqrt(variance(low, low_power)),
+            .high_spread = std::sqrt(variance(high, high_power))};
+  }
+};
+
+/// One sample on its way through the pipeline.
+struct Job {
+  int64_t index = 0;
+  Tensors inputs, outputs;
+  std::vector<std::vector<Summary>> summaries;  // By probe,
+  std::vector<GridSet> grids;                   // and the same.
+};
+
+void refuse_non_finite(const Job& job) {
+  for (const auto& [name, tensor] : job.inputs) {
+    const Tensor floats = cast(tensor, DType::kFloat32);
+    const auto is_finite = [](float x) { return std::isfinite(x); };
+    if (std::ranges::all_of(floats.as<float>(), is_finite)) continue;
+    throw Error(fmt::format("calibration sample {}", job.index),
+                fmt::format("input '{}' holds NaN or infinity", name),
+                "remove that sample, or fix the preprocessing that made it");
+  }
+}
+
+class Calibrator {
+ public:
+  explicit Calibrator(const Network& network)
+      : network_(network),
+        model_(float_model(network)),
+        session_(model_.bytes,
+                 {.where = network.name, .optimize = true, .initializers = model_.initializers}) {
+    for (const FloatModel::Probe& probe : model_.probes) {
+      probe_by_name_[probe.name] = totals_.size();
+      totals_.emplace_back(value_of(probe).extent.channels);
+      grids_.emplace_back().fill(true);
+    }
+  }
+
+  int64_t samples_at_once() const {
+    int64_t bytes = 1;
+    for (const auto& probe : model_.probes) bytes += value_of(probe).extent.size() * 4;
+    const int64_t threads = tbb::this_task_arena::max_concurrency();
+    return std::min(threads, std::max<int64_t>(kFeatureBudget / bytes, 2));
+  }
+
+  /// Thread-safe.
+  void run(Job& job) const {
+    refuse_non_finite(job);
+    TensorViews inputs = model_.weights;
+    for (const auto& [name, tensor] : job.inputs) inputs[name] = TensorView::of(tensor);
+    job.summaries.resize(model_.probes.size());
+    job.grids.resize(model_.probes.size());
+    session_.run(inputs, [&](const std::string& name, const TensorView& output) {
+      if (const auto probe = probe_by_name_.find(name); probe != probe_by_name_.end()) {
+        observe(job, probe->second, output);
+      } else if (job.index == 0) {
+        job.outputs[name] = output.copy();
+      }
+    });
+  }
+
+  /// Jobs must come in order, since floating-point sums depend on it.
+  void add(Job& job) {
+    for (size_t probe = 0; probe < totals_.size(); ++probe) {
+      for (size_t c = 0; c < totals_[probe].size(); ++c) {
+        if (!std::isfinite(job.summaries[probe][c].power)) refuse_result(job, probe);
+        totals_[probe][c].add(job.summaries[probe][c]);
+      }
+      for (size_t g = 0; g < kGrids.size(); ++g) grids_[probe][g] &= job.grids[probe][g];
+    }
+    if (result_.samples++ == 0) result_.reference = {std::move(job.inputs), std::move(job.outputs)};
+  }
+
+  Calibration finish() && {
+    if (result_.samples == 0) {
+      throw Error(network_.name, "the calibration data has no samples", "give at least one");
+    }
+    for (size_t i = 0; i < totals_.size(); ++i) {
+      const FloatModel::Probe& probe = model_.probes[i];
+      std::vector<Statistics>& values = result_.values[probe.graph];
+      values.resize(probe.graph->values.size());
+      Statistics& value = values[probe.value];
+      for (const Totals& totals : totals_[i]) {
+        (probe.argument ? value.argument : value.channels)
+            .push_back(totals.over(static_cast<double>(result_.samples)));
+      }
+      const auto* grid = std::ranges::find(grids_[i], true);
+      if (grid != grids_[i].end()) value.grid = kGrids[grid - grids_[i].begin()];
+    }
+    return std::move(result_);
+  }
+
+ private:
+  static const Value& value_of(const FloatModel::Probe& probe) {
+    return probe.graph->values[probe.value];
+  }
+
+  void observe(Job& job, size_t index, const TensorView& output) const {
+    const FloatModel::Probe& probe = model_.probes[index];
+    const std::span elements(reinterpret_cast<const float*>(output.bytes.data()),
+                             output.bytes.size() / sizeof(float));
+    ensure(std::ssize(elements) == value_of(probe).extent.size(), "a value fills its extent");
+    job.summaries[index] = summarize(elements, value_of(probe).extent);
+    if (!std::ranges::contains(probe.graph->inputs, probe.value, &Port::value)) return;
+    std::ranges::transform(kGrids, job.grids[index].begin(),
+                           [&](float step) { return on_grid(elements, step); });
+  }
+
+  [[noreturn]] void refuse_result(const Job& job, size_t probe) const {
+    throw Error(value_of(model_.probes[probe]).name,
+                fmt::format("the float model gives NaN or overflows here on calibration sample {}",
+                            job.index),
+                "check the model's weights and the samples' preprocessing");
+  }
+
+  const Network& network_;
+  FloatModel model_;
+  Session session_;
+  std::map<std::string, size_t> probe_by_name_;
+  std::vector<std::vector<Totals>> totals_;
+  std::vector<GridSet> grids_;
+  Calibration result_;
+};
+
+}  // namespace
+
+Calibration calibrate(const Network& network, Samples& samples) {
+  using JobPointer = std::shared_ptr<Job>;
+  Calibrator calibrator(network);
+  int64_t read = 0;
+  const auto next = [&](tbb::flow_control& control) -> JobPointer {
+    if (auto inputs = samples.next()) return std::make_shared<Job>(read++, std::move(*inputs));
+    control.stop();
+    return nullptr;
+  };
+  const auto run = [&](JobPointer job) {
+    calibrator.run(*job);
+    return job;
+  };
+  const auto add = [&](const JobPointer& job) { calibrator.add(*job); };
+
+  // Spare tokens let a thread start its next sample while an earlier one is still running.
+  const int64_t at_once = calibrator.samples_at_once();
+  const bool uses_all_threads = at_once == tbb::this_task_arena::max_concurrency();
+  constexpr auto kInOrder = tbb::filter_mode::serial_in_order;
+  tbb::parallel_pipeline(
+      uses_all_threads ? 2 * at_once : at_once,
+      tbb::make_filter<void, JobPointer>(kInOrder, next) &
+          tbb::make_filter<JobPointer, JobPointer>(tbb::filter_mode::parallel, run) &
+          tbb::make_filter<JobPointer, void>(kInOrder, add));
+  return std::move(calibrator).finish();
+}
+
+}  // namespace cimc

@@ -1,0 +1,58 @@
+#pragma once
+
+// Small helpers for numbers that come one to a channel.
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "frontend/graph.h"
+
+namespace cimc {
+
+/// Where a channel of an operand comes from.
+struct ChannelSource {
+  ValueId value = 0;
+  int64_t channel = 0;
+};
+
+inline std::vector<ChannelSource> channel_sources(const Operand& operand) {
+  std::vector<ChannelSource> sources;
+  for (const Part& part : operand.parts) {
+    for (int64_t i = 0; i < part.count; ++i) {
+      sources.push_back({part.value, part.first + i * part.step});
+    }
+  }
+  return sources;
+}
+
+inline std::vector<float> channel_scales(const Graph& graph, const Operand& operand) {
+  std::vector<float> scales;
+  for (const auto [value, channel] : channel_sources(operand)) {
+    scales.push_back(graph.values[value].quantization.scale[channel]);
+  }
+  return scales;
+}
+
+/// The zero point of the operand's parts, if they agree.
+inline std::optional<int32_t> common_zero(const Graph& graph, const Operand& operand) {
+  const auto zero = [&](const Part& part) { return graph.values[part.value].quantization.zero; };
+  const auto differs = [&](const Part& part) { return zero(part) != zero(operand.parts[0]); };
+  if (std::ranges::any_of(operand.parts, differs)) return std::nullopt;
+  return zero(operand.parts[0]);
+}
+
+/// An entry of a vector that is left empty where it would hold nothing but `neutral`.
+inline float entry(const std::vector<float>& numbers, int64_t channel, float neutral) {
+  return numbers.empty() ? neutral : numbers[channel];
+}
+
+inline bool all_are(const auto& numbers, float number) {
+  return std::ranges::all_of(numbers, [&](float other) { return other == number; });
+}
+
+inline bool is_uniform(const auto& numbers) {
+  return numbers.empty() || all_are(numbers, numbers[0]);
+}
+
+}  // namespace cimc

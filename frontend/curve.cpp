@@ -1,0 +1,100 @@
+#include "frontend/curve.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+namespace cimc {
+namespace {
+
+constexpr int64_t kSurveyPoints = 2049;
+/// Table steps for each step of the output. Three add a ninth to its noise.
+constexpr float kOversampling = 3;
+/// A table is read once for each element, so it should fit a first-level cache. It grows past
+/// kUsualEntries only as far as one entry for each step of the output.
+constexpr float kLeastEntries = 64, kUsualEntries = 4096, kMostEntries = 16384;
+/// An end of the curve is flat while it stays within this share of the output's finest step.
+constexpr float kFlatness = 0.05;
+constexpr Span kFinite{-1e30, 1e30};
+
+const Session& session_for(const Layer& layer, Curve::Sessions& sessions) {
+  const std::string& function = layer.tail.function;
+  return sessions.try_emplace(function, function, SessionOptions{.where = layer.name})
+      .first->second;
+}
+
+void fill_gaps(auto&& values) {
+  float last = NAN;
+  for (float& value : values) value = last = std::isnan(value) ? last : kFinite.clamp(value);
+}
+
+float harmonic_rms(const std::vector<float>& scales) {
+  double sum = 0;
+  for (const double scale : scales) sum += 1 / (scale * scale);
+  return static_cast<float>(std::sqrt(static_cast<double>(scales.size()) / sum));
+}
+
+}  // namespace
+
+Curve::Curve(const Layer& layer, Span domain, Sessions& sessions)
+    : session_(session_for(layer, sessions)), clamp_{layer.tail.low, layer.tail.high} {
+  for (int64_t i = 0; i < kSurveyPoints; ++i) {
+    points_.push_back(
+        std::lerp(domain.low, domain.high, static_cast<float>(i) / (kSurveyPoints - 1)));
+  }
+  values_ = at(points_);
+}
+
+Span Curve::range() const {
+  const auto [low, high] = std::ranges::minmax(values_);
+  return {low, high};
+}
+
+std::vector<float> Curve::at(std::span<const float> points) const {
+  Tensor x = Tensor::zeros(DType::kFloat32, {std::ssize(points)});
+  std::ranges::transform(points, x.as<float>().begin(), [&](float p) { return clamp_.clamp(p); });
+  const Tensors result = session_.run({{"x", std::move(x)}});
+  auto values = std::ranges::to<std::vector>(result.at("y").as<float>());
+  fill_gaps(values);
+  fill_gaps(values | std::views::reverse);
+  if (std::isnan(values[0])) std::ranges::fill(values, 0.0F);
+  return values;
+}
+
+Table Curve::tabulate(const Value& output) const {
+  const auto& [scales, zero] = output.quantization;
+  const auto [finest, coarsest] = std::ranges::minmax(scales);
+  const int32_t top = (1 << (8 * output.bytes)) - 1;
+  const Span codable{static_cast<float>(-zero) * coarsest,
+                     static_cast<float>(top - zero) * coarsest};
+
+  // The index saturates, so flat ends need no entries.
+  const auto differ = [&, finest](size_t i, size_t j) {
+    return std::abs(codable.clamp(values_[i]) - codable.clamp(values_[j])) > kFlatness * finest;
+  };
+  size_t first = 0;
+  size_t last = values_.size() - 1;
+  while (first + 1 < last && !differ(first + 1, 0)) ++first;
+  while (first + 1 < last && !differ(last - 1, values_.size() - 1)) --last;
+  const Span domain = with_zero({points_[first], points_[last]});
+
+  float rise = 0;
+  for (size_t i = first; i < last; ++i) {
+    rise = std::max(rise, std::abs(codable.clamp(values_[i + 1]) - codable.clamp(values_[i])));
+  }
+  const float run = (points_.back() - points_.front()) / (kSurveyPoints - 1);
+  const float steps = run > 0 ? domain.width() / run * rise / harmonic_rms(scales) : 0;
+  const float size = std::max(std::clamp(kOversampling * steps, kLeastEntries, kUsualEntries),
+                              std::min(steps, kMostEntries));
+
+  Table table{.step = std::max(domain.width(), 1e-20F) / (size - 3)};  // Each end rounds outward.
+  table.zero = static_cast<int32_t>(std::ceil(-domain.low / table.step));
+  std::vector<float> points;
+  for (int32_t i = -table.zero; points.empty() || points.back() < domain.high; ++i) {
+    points.push_back(static_cast<float>(i) * table.step);
+  }
+  table.entries = at(points);
+  return table;
+}
+
+}  // namespace cimc

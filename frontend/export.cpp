@@ -1,0 +1,143 @@
+// Writes the quantized network in standard ONNX operators, step for step as support/arithmetic.h
+// defines it. Each value is a tensor of codes: uint8, or float32 where a code has 16 bits.
+
+#include <algorithm>
+#include <cmath>
+
+#include "frontend/graph_writer.h"
+#include "frontend/quantize.h"
+#include "support/error.h"
+#include "support/overloaded.h"
+
+namespace cimc {
+namespace {
+
+/// ONNX Runtime's uint8-by-int8 kernels saturate on x86 without VNNI, so weights go out as uint8.
+constexpr uint8_t kWeightZero = 128;
+
+class IntegerWriter final : public GraphWriter {
+ public:
+  using GraphWriter::GraphWriter;
+
+ private:
+  Name write_input(const Port& port, const Name& planes) override {
+    return encode(planes, port.edge.tensor.type, port.edge.quantization);
+  }
+
+  Name write_constant(const Value& constant) override {
+    return planes_of(constant.codes, constant.extent);
+  }
+
+  Name write_output(const Port& port, const Name& planes) override {
+    return decode(planes, port.edge.tensor.type, port.edge.quantization);
+  }
+
+  Name write_layer(const Layer& layer) override {
+    const Name sums = std::visit([&](const auto& op) { return sum(layer, op); }, layer.op);
+    Name v = cast(by_channel("Add", sums, layer.epilogue.bias), DType::kFloat32);
+    if (const auto* pool = std::get_if<Pool>(&layer.op)) v = divide_by_place(v, *pool);
+    return finish_layer(layer, v);
+  }
+
+  Name sum(const Layer& layer, const Conv& conv) {
+    std::vector<uint8_t> weights(conv.codes.size());
+    std::ranges::transform(conv.codes, weights.begin(),
+                           [](int8_t code) { return static_cast<uint8_t>(code + kWeightZero); });
+    const Shape shape{output_extent(layer).channels, layer.input.channels() / conv.groups,
+                      conv.y.kernel, conv.x.kernel};
+    return convolve(layer, conv.y, conv.x, conv.groups, constant(weights, shape));
+  }
+
+  Name sum(const Layer& layer, const Map& /*map*/) { return centered_input(layer); }
+
+  Name sum(const Layer& layer, const Pool& pool) {
+    if (pool.maximum) {
+      const Name floats = cast(centered_input(layer), DType::kFloat32);
+      return cast(max_pool(floats, layer, pool), DType::kInt32);
+    }
+    const int64_t channels = layer.input.channels();
+    const Name ones = op("Expand", {scalar<uint8_t>(kWeightZero + 1),
+                                    ints({channels, 1, pool.y.kernel, pool.x.kernel})});
+    return convolve(layer, pool.y, pool.x, channels, ones);
+  }
+
+  Name sum(const Layer& layer, const Resample& taps) {
+    return resample(centered_input(layer), DType::kInt32, layer, taps);
+  }
+
+  Name centered_input(const Layer& layer) {
+    return read(layer, layer.input, [&](const Name& codes, const Value& source) {
+      return op("Sub", {cast(codes, DType::kInt32), scalar(source.quantization.zero)});
+    });
+  }
+
+  Name convolve(const Layer& layer, Window y, Window x, int64_t groups, const Name& weights) {
+    const auto conv_integer = [&](const Name& codes, int32_t zero, const Shape& pads) {
+      std::vector<Attribute> attributes = window_attributes(y, x, pads);
+      attributes.push_back({"group", groups});
+      return op("ConvInteger",
+                {codes, weights, scalar(static_cast<uint8_t>(zero)), scalar(kWeightZero)},
+                attributes);
+    };
+    const Frame window = frame(layer, y, x);
+    std::vector<uint8_t> zeros;
+    for (const Part& part : layer.input.parts) {
+      zeros.insert(zeros.end(), part.count, value(part.value).quantization.zero);
+    }
+    if (std::ranges::count(zeros, zeros[0]) == std::ssize(zeros)) {
+      return conv_integer(crop(read(layer, layer.input), layer, window), zeros[0], window.pads);
+    }
+    // ConvInteger takes one zero point. So pad each part with its own, and then take away what one
+    // window full of zero points sums to.
+    const Name padded = read(layer, layer.input, [&](const Name& codes, const Value& source) {
+      const auto zero = static_cast<uint8_t>(source.quantization.zero);
+      return pad(crop(codes, layer, window), window, scalar(zero));
+    });
+    const Name blank = op("Expand", {constant(zeros, {1, std::ssize(zeros), 1, 1}),
+                                     ints({1, 1, y.span(), x.span()})});
+    return op("Sub", {conv_integer(padded, 0, Shape(4)), conv_integer(blank, 0, Shape(4))});
+  }
+
+  Name finish_layer(const Layer& layer, Name v) {
+    const Epilogue& epilogue = layer.epilogue;
+    v = by_channel("Add", by_channel("Mul", v, epilogue.scale), epilogue.shift);
+    if (epilogue.combine != Combine::kNone) v = combine(epilogue.combine, v, second_operand(layer));
+    if (!epilogue.slope.empty()) {
+      const Name negative = by_channel("Mul", op("Min", {v, scalar(0.0F)}), epilogue.slope);
+      v = op("Add", {op("Max", {v, scalar(0.0F)}), negative});
+    }
+    v = by_channel("Min", by_channel("Max", v, epilogue.low), epilogue.high);
+    if (!epilogue.table.empty()) {
+      const int64_t size = std::ssize(epilogue.table);
+      const Name index = cast(round_into(v, epilogue.table_zero, size), DType::kInt32);
+      v = op("Gather", {constant(epilogue.table, {size}), index});
+    }
+    v = by_channel("Mul", v, epilogue.table_scale);
+    return epilogue.bytes == 1 ? to_codes(v, epilogue.zero) : round_into(v, epilogue.zero, 1 << 16);
+  }
+
+  Name second_operand(const Layer& layer) {
+    const Epilogue& epilogue = layer.epilogue;
+    const std::vector<float> zeros(epilogue.operand_zero.begin(), epilogue.operand_zero.end());
+    const Name r = by_channel("Sub", cast(read(layer, layer.operand), DType::kFloat32), zeros);
+    return by_channel("Add", by_channel("Mul", r, epilogue.operand_scale), epilogue.operand_shift);
+  }
+
+  /// clamp(round(v) + zero, 0, size - 1), as a float.
+  Name round_into(const Name& v, int32_t zero, int64_t size) {
+    const Name shifted = op("Add", {op("Round", {v}), scalar(static_cast<float>(zero))});
+    return clamp(shifted, 0, static_cast<float>(size - 1));
+  }
+};
+
+}  // namespace
+
+std::string export_onnx(const Network& network) {
+  if (network.timing_only) {
+    throw Error(network.name, "a program for timing only has no numbers to export",
+                "compile with --calib in place of --timing-only");
+  }
+  return IntegerWriter(network).write();
+}
+
+}  // namespace cimc

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "frontend/graph.h"
+#include "support/session.h"
+
+namespace cimc {
+
+/// The fused network as a float ONNX model that shows every value. It borrows the weights.
+struct FloatModel {
+  /// An NCHW output of the model.
+  struct Probe {
+    std::string name;
+    const Graph* graph = nullptr;
+    ValueId value = 0;
+    bool argument = false;  // It is the input of the function that makes the value.
+  };
+
+  std::string bytes;
+  std::vector<Probe> probes;
+  TensorViews initializers;  // For the Session's options.
+  TensorViews weights;       // Further inputs of each run.
+};
+
+FloatModel float_model(const Network& network);
+
+}  // namespace cimc

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "frontend/curve.h"
+#include "frontend/graph.h"
+#include "frontend/quantize_weights.h"
+
+namespace cimc {
+
+/// The layer's tail as an epilogue, without the steps that would change nothing. Its inputs and its
+/// output are quantized. `curve` is null unless the tail has a function.
+Epilogue quantize_tail(const Graph& graph, const Layer& layer, SumFormat sums, const Curve* curve);
+
+}  // namespace cimc

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "frontend/graph.h"
+
+namespace cimc {
+
+/// What a layer's integer sums stand for. With the tail's gain and shift applied, the real result
+/// is (sum + bias) * unit + shift. There is an entry for each output channel, or no bias at all.
+struct SumFormat {
+  std::vector<int32_t> bias;
+  std::vector<float> unit, shift;
+};
+
+/// Fills in the codes of the layer's Conv, which absorb its input's scales, and frees its weights.
+/// The bias makes up for the rounding errors' mean effect, given the mean of each input channel.
+SumFormat quantize_weights(const Graph& graph, Layer& layer, const std::vector<float>& input_means);
+
+}  // namespace cimc

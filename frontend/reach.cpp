@@ -1,0 +1,157 @@
+#include "frontend/reach.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "frontend/channels.h"
+#include "support/overloaded.h"
+
+namespace cimc {
+namespace {
+
+/// Trained layers' largest sums are about this many times the root sum of squares of their largest
+/// products.
+constexpr double kEstimateMargin = 1.5;
+
+Span operator+(Span a, Span b) { return {a.low + b.low, a.high + b.high}; }
+
+Span operator*(Span a, Span b) {
+  const auto times = [](float x, float y) { return x == 0 || y == 0 ? 0 : x * y; };  // Not 0 * inf.
+  const auto [low, high] = std::minmax(
+      {times(a.low, b.low), times(a.low, b.high), times(a.high, b.low), times(a.high, b.high)});
+  return {low, high};
+}
+
+Span point(float x) { return {x, x}; }
+
+Span combined(Combine how, Span v, Span r) {
+  switch (how) {
+    case Combine::kAdd:
+      return v + r;
+    case Combine::kMul:
+      return v * r;
+    case Combine::kDiv:
+      return r.low > 0 || r.high < 0 ? v * Span{1 / r.high, 1 / r.low} : Span::all();
+    case Combine::kMin:
+      return {std::min(v.low, r.low), std::min(v.high, r.high)};
+    case Combine::kMax:
+      return {std::max(v.low, r.low), std::max(v.high, r.high)};
+    case Combine::kNone:
+      break;
+  }
+  return v;
+}
+
+Spans representable(const Graph& graph, const Operand& operand) {
+  Spans spans;
+  for (const auto [value, channel] : channel_sources(operand)) {
+    const auto& [scale, zero] = graph.values[value].quantization;
+    spans.push_back({static_cast<float>(-zero) * scale[channel],
+                     static_cast<float>(UINT8_MAX - zero) * scale[channel]});
+  }
+  return spans;
+}
+
+Spans conv_sums(const Conv& conv, const Spans& inputs, int64_t outputs, ConvBound bound) {
+  Spans sums(outputs, Span::all());
+  if (bound == ConvBound::kNone) return sums;
+  const int64_t taps = conv.y.kernel * conv.x.kernel;
+  const int64_t length = std::ssize(conv.weights) / outputs;
+  for (int64_t o = 0; o < outputs; ++o) {
+    const int64_t first = o / (outputs / conv.groups) * (length / taps);
+    double sum = 0;
+    double squares = 0;
+    for (int64_t k = 0; k < length; ++k) {
+      const double product = conv.weights[o * length + k] * inputs[first + k / taps].magnitude();
+      sum += std::abs(product);
+      squares += product * product;
+    }
+    if (bound == ConvBound::kEstimate) sum = std::min(sum, kEstimateMargin * std::sqrt(squares));
+    sums[o] = Span{}.widened(static_cast<float>(sum));
+  }
+  return sums;
+}
+
+/// The most that the weights of one output's taps add up to.
+float largest_total(const Taps& axis) {
+  int32_t largest = 0;
+  for (auto tap = axis.weight.begin(); tap != axis.weight.end(); tap += axis.taps) {
+    largest = std::max(largest, std::accumulate(tap, tap + axis.taps, 0));
+  }
+  return static_cast<float>(largest);
+}
+
+/// The most that an operator other than Conv can multiply its inputs by.
+float amplification(const Op& op) {
+  if (const auto* pool = std::get_if<Pool>(&op)) {
+    if (pool->maximum || !pool->row_divisors.empty()) return 1;
+    return static_cast<float>(pool->y.kernel * pool->x.kernel);
+  }
+  if (const auto* taps = std::get_if<Resample>(&op)) {
+    return largest_total(taps->y) * largest_total(taps->x);
+  }
+  return 1;
+}
+
+Spans sums(const Graph& graph, const Layer& layer, ConvBound bound) {
+  const int64_t outputs = graph.values[layer.output].extent.channels;
+  const Spans inputs = representable(graph, layer.input);
+  if (const auto* conv = std::get_if<Conv>(&layer.op)) {
+    return conv_sums(*conv, inputs, outputs, bound);
+  }
+  const Span factor = point(amplification(layer.op));
+  Spans result(outputs);
+  for (size_t i = 0; i < inputs.size(); ++i) {  // A Resample's phases share an output.
+    result[i % outputs] = hull(result[i % outputs], inputs[i] * factor);
+  }
+  return result;
+}
+
+bool picks_one(const Taps& axis) {
+  const float unit = largest_total(axis);
+  const auto all_or_nothing = [&](int32_t w) { return w == 0 || static_cast<float>(w) == unit; };
+  return unit > 0 && axis.taps == 1 && std::ranges::all_of(axis.weight, all_or_nothing);
+}
+
+}  // namespace
+
+Spans reach(const Graph& graph, const Layer& layer, ConvBound bound) {
+  const Tail& tail = layer.tail;
+  const Spans operand = representable(graph, layer.operand);
+  Spans spans = sums(graph, layer, bound);
+  for (int64_t c = 0; c < std::ssize(spans); ++c) {
+    Span v = spans[c] * point(entry(tail.gain, c, 1)) + point(entry(tail.shift, c, 0));
+    if (tail.combine != Combine::kNone) {
+      const Span r = operand[c] * point(entry(tail.operand_gain, c, 1)) +
+                     point(entry(tail.operand_shift, c, 0));
+      v = combined(tail.combine, v, r);
+    }
+    if (!tail.slope.empty()) {
+      v = hull(Span{0, Span::kInfinity}.clamp(v),
+               Span{-Span::kInfinity, 0}.clamp(v) * point(tail.slope[c]));
+    }
+    spans[c] = Span{tail.low, tail.high}.clamp(v);
+  }
+  return spans;
+}
+
+std::optional<std::vector<float>> selection_gain(const Graph& graph, const Layer& layer) {
+  const Tail& tail = layer.tail;
+  const bool picks = std::visit(
+      Overloaded{[](const Conv&) { return false; }, [](const Map&) { return true; },
+                 [](const Pool& pool) { return pool.maximum; },
+                 [](const Resample& taps) { return picks_one(taps.y) && picks_one(taps.x); }},
+      layer.op);
+  const auto on_any_grid = [](float bound) { return bound == 0 || std::isinf(bound); };
+  if (!picks || tail.combine != Combine::kNone || !tail.slope.empty() || !tail.function.empty() ||
+      !all_are(tail.shift, 0) || !on_any_grid(tail.low) || !on_any_grid(tail.high) ||
+      std::ranges::any_of(tail.gain, [](float gain) { return gain <= 0; })) {
+    return std::nullopt;
+  }
+  std::vector<float> gain(graph.values[layer.output].extent.channels, amplification(layer.op));
+  for (int64_t c = 0; c < std::ssize(gain); ++c) gain[c] *= entry(tail.gain, c, 1);
+  return gain;
+}
+
+}  // namespace cimc

@@ -1,0 +1,27 @@
+#pragma once
+
+// Interval arithmetic over a layer whose inputs are already quantized. No scale need cover more
+// than this, and without data it is all that there is to go by.
+
+#include <optional>
+
+#include "frontend/graph.h"
+#include "frontend/span.h"
+
+namespace cimc {
+
+/// How to bound a Conv's sums.
+enum class ConvBound : uint8_t {
+  kNone,      // They may be anything.
+  kCertain,   // The worst case, which real data stays far below.
+  kEstimate,  // What real data is likely to stay within.
+};
+
+/// All that the layer can give, short of its tail's function.
+Spans reach(const Graph& graph, const Layer& layer, ConvBound bound);
+
+/// If the layer only picks some of its inputs (a copy, a maximum, a nearest neighbour), and so is
+/// lossless on their own grid: the positive factor that it applies to each output channel.
+std::optional<std::vector<float>> selection_gain(const Graph& graph, const Layer& layer);
+
+}  // namespace cimc
