@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "machine/program.h"
@@ -29,6 +30,10 @@ struct SimulatorOptions {
   AnalogEffects effects;
   std::optional<int64_t> analog_layer;  // If set, all other layers are ideal.
   std::optional<Analog> analog;         // Replaces the settings of an analog target.
+
+  /// If set, it is shown the column sums that reach the ADCs of each sub-operator, in the unit of
+  /// `adc_range`. It is called from many threads at once.
+  std::function<void(int64_t sub, std::span<const float> sums)> observe_columns;
 };
 
 struct SampleResult {
