@@ -97,12 +97,12 @@ std::string encode_queue(const Queue& queue) {
   History history;
   for (auto loop = queue.begin(); loop != queue.end();) {
     // Neighbouring stretches of straight code are joined, so that equal code has equal bytes.
-    const auto repeats = [](const Loop& other) { return other.count != 1; };
+    const auto repeats = [](const Loop& other) { return other.count != 1 && !other.body.empty(); };
     const auto end = repeats(*loop) ? loop + 1 : std::find_if(loop, queue.end(), repeats);
     size_t length = 0;
     for (auto part = loop; part != end; ++part) length += part->body.size();
     if (length > 0) {
-      put_unsigned(out, loop->count);
+      put_unsigned(out, repeats(*loop) ? loop->count : 1);
       put_unsigned(out, length);
     }
     for (; loop != end; ++loop) {
