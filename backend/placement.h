@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "backend/conv_blocking.h"
+#include "frontend/graph.h"
+#include "machine/isa.h"
+
+namespace cimc {
+
+/// Where a layer's weights sit for good, on a target that is programmed once.
+struct ResidentLayer {
+  /// The sub-operators of one output slice of one copy that share a core.
+  struct Lane {
+    int64_t core = 0;
+    std::vector<Seat> seats;
+  };
+
+  Mapping mapping;
+  Spread spread;
+  std::vector<Range> slices;
+  std::vector<std::vector<std::vector<Lane>>> lanes;  // By copy and slice.
+};
+
+using Placement = std::map<const Layer*, ResidentLayer>;
+
+/// Maps every Conv of the network and packs it into the arrays. Spare cells go to wider tiles and
+/// to copies, wherever they save the most time. Throws if the model does not fit.
+Placement place(const Network& network, const Target& target, const PlanOptions& options);
+
+}  // namespace cimc

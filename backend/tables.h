@@ -1,0 +1,17 @@
+#pragma once
+
+// The parts of a program that describe its layers, beside the code.
+
+#include "backend/emitter.h"
+#include "machine/program.h"
+
+namespace cimc {
+
+/// The layer's entry in the parameter table. Its bias is what the arrays' bias rows leave over.
+LayerParameters layer_parameters(const Graph& graph, const Layer& layer, const Target& target);
+
+/// Adds a graph's layers, groups and memory plan to the debug information. Its pieces there start
+/// at `first_piece`.
+void describe_graph(const GraphPlan& plan, int64_t first_piece, Program& program);
+
+}  // namespace cimc

@@ -1,0 +1,114 @@
+#include "backend/top_graph.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/error.h"
+
+namespace cimc {
+namespace {
+
+constexpr int64_t kMemories = 5;
+
+/// Queues run in order, so only the latest count of each engine matters.
+void keep_latest(std::vector<Wait>& waits, Wait wait) {
+  const auto known = std::ranges::find(waits, wait.engine, &Wait::engine);
+  if (known == waits.end()) {
+    waits.push_back(wait);
+  } else {
+    known->count = std::max(known->count, wait.count);
+  }
+}
+
+bool overlap(const Access& a, const Access& b) {
+  return overlap(a.cols, b.cols) && overlap(a.channels, b.channels) && overlap(a.images, b.images);
+}
+
+}  // namespace
+
+TopGraph::TopGraph(int64_t cores)
+    : occupants_(cores * kMemories),
+      code_(engine_count(cores)),
+      awaited_(code_.size(), std::vector<int64_t>(code_.size())) {}
+
+DataId TopGraph::add_data() {
+  data_.emplace_back();
+  return static_cast<DataId>(data_.size() - 1);
+}
+
+DataId TopGraph::claim(Memory memory, int64_t core, Range addresses) {
+  const DataId id = add_data();
+  if (addresses.empty()) return id;
+  auto& occupants = occupants_[core * kMemories + static_cast<int64_t>(memory)];
+  auto it = occupants.upper_bound(addresses.begin);
+  if (it != occupants.begin() && std::prev(it)->second.end > addresses.begin) --it;
+  while (it != occupants.end() && it->first < addresses.end) {
+    const Occupant old = it->second;
+    DataNode& node = data_[old.data];
+    node.evicted = true;
+    node.writers = {};
+    // A node that nothing used has not waited for those before it.
+    for (const Wait& use : node.uses.empty() ? node.before : node.uses)
+      keep_latest(data_[id].before, use);
+    if (it->first < addresses.begin) {
+      (it++)->second.end = addresses.begin;
+    } else {
+      it = occupants.erase(it);
+    }
+    if (old.end > addresses.end) it = occupants.emplace_hint(it, addresses.end, old);
+  }
+  occupants.emplace_hint(it, addresses.begin, Occupant{addresses.end, id});
+  return id;
+}
+
+void TopGraph::add(EngineId engine, const Operation& operation, std::span<const Access> reads,
+                   std::span<const Access> writes) {
+  Instruction instruction{.operation = operation, .piece = piece_};
+  const Wait done{engine, std::ssize(code_[engine]) + 1};
+  const auto await = [&](Wait wait) {
+    if (wait.engine == engine || wait.count <= awaited_[engine][wait.engine]) return;
+    awaited_[engine][wait.engine] = wait.count;
+    keep_latest(instruction.waits, wait);
+  };
+
+  for (const Access& read : reads) {
+    DataNode& node = data_[read.data];
+    ensure(!node.evicted, "data is read after its addresses were reused");
+    for (const Writer& writer : node.writers) {
+      if (overlap(writer.patch, read)) await(writer.done);
+    }
+    keep_latest(node.uses, done);
+  }
+  for (const Access& write : writes) {
+    DataNode& node = data_[write.data];
+    ensure(!node.evicted, "data is written after its addresses were reused");
+    std::ranges::for_each(node.before, await);
+    if (std::ranges::any_of(node.writers,
+                            [&](const Writer& w) { return overlap(w.patch, write); })) {
+      std::ranges::for_each(node.uses, await);
+    }
+    if (write.cols == Access::kAll) node.writers.clear();
+    node.writers.push_back({done, write});
+    keep_latest(node.uses, done);
+  }
+  std::ranges::sort(instruction.waits, {}, &Wait::engine);
+  code_[engine].push_back(std::move(instruction));
+}
+
+std::vector<Queue> TopGraph::queues() && {
+  std::vector<Queue> queues(code_.size());
+  for (size_t engine = 0; engine < code_.size(); ++engine) {
+    if (!code_[engine].empty()) queues[engine].push_back({.body = std::move(code_[engine])});
+  }
+  return queues;
+}
+
+Range Ring::take(int64_t size) {
+  ensure(size <= addresses_.size(), "a block is larger than its memory");
+  if (next_ + size > addresses_.end) next_ = addresses_.begin;
+  peak_ = std::min(std::max(peak_, std::exchange(last_size_, size) + size), addresses_.size());
+  next_ += size;
+  return {next_ - size, next_};
+}
+
+}  // namespace cimc

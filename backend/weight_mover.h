@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "backend/top_graph.h"
+#include "backend/weight_table.h"
+
+namespace cimc {
+
+/// Emits the moves of weights on a rewritable target. The weight buffer and each core's arrays are
+/// caches that give up their oldest contents. A load or write so waits only for that space to come
+/// free, which is how weights get ahead of the layer, and the group, that is computing.
+class WeightMover {
+ public:
+  struct Seated {
+    Seat seat;
+    DataId data = 0;
+  };
+
+  WeightMover(const Target& target, TopGraph& graph);
+
+  /// With `pin`, what the piece loads stays until a piece of the same layer ends without it.
+  void begin_piece(int64_t layer, bool pin);
+  void end_piece();
+
+  /// Has the sub-operator in an array of each of `cores`, and says where.
+  std::vector<Seated> seat(const SubWeights& sub, std::span<const int64_t> cores);
+
+  int64_t peak_bytes() const { return peak_bytes_; }
+
+ private:
+  struct Chunk {
+    int64_t source = 0, end = 0, layer = 0;
+    DataId data = 0;
+    bool pinned = false;
+  };
+  struct Array {
+    int64_t sub = -1, last_use = 0;
+    DataId data = 0;
+  };
+  using Chunks = std::map<int64_t, Chunk>;  // By address.
+
+  Chunks::iterator load(Range source);
+  Chunks::iterator first_overlap(int64_t address);
+  Range make_room(int64_t bytes);
+
+  const Target& target_;
+  TopGraph& graph_;
+  Chunks chunks_;
+  std::map<int64_t, int64_t> addresses_;    // By source.
+  std::vector<std::vector<Array>> arrays_;  // By core.
+  int64_t cursor_ = 0, clock_ = 0, used_bytes_ = 0, peak_bytes_ = 0;
+  int64_t layer_ = 0;
+  bool pin_ = false;
+};
+
+}  // namespace cimc

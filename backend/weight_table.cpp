@@ -1,0 +1,45 @@
+#include "backend/weight_table.h"
+
+#include <tbb/parallel_for_each.h>
+
+namespace cimc {
+
+const std::vector<SubWeights>& WeightTable::sub_operators(Program& program, int64_t index,
+                                                          const Layer& layer,
+                                                          const ConvShape& shape,
+                                                          const Mapping& mapping, Range outputs) {
+  std::vector<SubWeights>& subs = slices_[{index, outputs}];
+  if (!subs.empty()) return subs;
+  for (const KernelSlice& slice : kernel_slices(shape, mapping, outputs)) {
+    const Tile& tile = slice.tile;
+    compacts_.push_back({&layer, shape, slice, program.weight_bytes});
+    for (const auto& [rows, cols] : cut_matrix(tile, program.target.array)) {
+      const int64_t first_byte = is_compact(tile) ? rows.begin * tile.cols() + cols.begin
+                                                  : tile_weights(tile, rows, cols).span.begin;
+      subs.push_back({std::ssize(program.sub_operators),
+                      {rows, cols},
+                      slice,
+                      program.weight_bytes,
+                      first_byte});
+      program.sub_operators.push_back({.layer = index,
+                                       .tile = tile,
+                                       .rows = rows,
+                                       .cols = cols,
+                                       .in_channel = slice.inputs.begin});
+    }
+    program.weight_bytes += tile.compact_bytes();
+  }
+  return subs;
+}
+
+void WeightTable::pack(Program& program) const {
+  program.weights.resize(program.weight_bytes);
+  tbb::parallel_for_each(compacts_, [&](const Compact& compact) {
+    const Layer& layer = *compact.layer;
+    pack_compact(
+        compact.slice, compact.shape, std::get<Conv>(layer.op).codes, layer.epilogue.bias,
+        std::span(program.weights).subspan(compact.offset, compact.slice.tile.compact_bytes()));
+  });
+}
+
+}  // namespace cimc

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace cimc {
+
+/// The size of a piece of a layer's output.
+struct Work {
+  int64_t images = 1, rows = 1, cols = 1, channels = 1;
+  bool direct = false;  // What is in DRAM passes through the SRAM one core's block at a time.
+
+  auto operator<=>(const Work&) const = default;
+};
+
+/// What the cores spend on a piece once its features are in the SRAM.
+struct PieceCost {
+  double cycles = 0;
+  double fixed_cycles = 0;  // The part of `cycles` that a smaller piece would pay as well.
+  double energy = 0;        // In picojoules, without DRAM.
+  int64_t activations = 0;
+  int64_t weight_bytes = 0;   // Each byte once.
+  int64_t loaded_bytes = 0;   // What crosses DRAM if the weight buffer holds none of it yet.
+  int64_t weight_window = 0;  // What the weight buffer must hold at once to load no more than that.
+  int64_t scratch_bytes = 0;  // Of the SRAM, for partial sums and direct transfers.
+  int64_t direct_input_bytes = 0, direct_output_bytes = 0;  // In DRAM bursts.
+};
+
+/// How the middle end prices its choices. The back end implements it, for one graph.
+class CostModel {
+ public:
+  virtual ~CostModel() = default;
+
+  /// Nothing if direct work does not fit the SRAM. Throws if a core cannot run the layer at all.
+  virtual const std::optional<PieceCost>& cost(int64_t layer, const Work& work) = 0;
+
+  /// The layer's output channels may be split at multiples of this.
+  virtual int64_t channel_grain(int64_t layer) const = 0;
+
+  /// The cores that run the layer.
+  virtual std::span<const int64_t> cores(int64_t layer) const = 0;
+};
+
+}  // namespace cimc

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "machine/target.h"
+#include "midend/cost_model.h"
+#include "midend/dataflow.h"
+#include "midend/options.h"
+#include "midend/schedule.h"
+
+namespace cimc {
+
+/// Cuts a graph into groups.
+class Scheduler {
+ public:
+  Scheduler(const Dataflow& flow, CostModel& costs, const Target& target,
+            const PlanOptions& options);
+
+  /// Schedules of one kind that use at most `capacity` bytes of SRAM, the best estimate first. Only
+  /// `auto` gives more than one. Throws if a layer cannot fit.
+  std::vector<Schedule> propose(ScheduleKind kind, int64_t capacity) const;
+
+  const Estimator& estimator() const { return estimator_; }
+
+ private:
+  const Dataflow& flow_;
+  CostModel& costs_;
+  const PlanOptions& options_;
+  Estimator estimator_;
+};
+
+}  // namespace cimc

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "midend/planning.h"
+#include "midend/schedule.h"
+
+namespace cimc {
+
+/// Layers that advance together, a stripe of rows at a time. In each step every layer, in order,
+/// makes as many of its stripe's rows as its inputs allow.
+struct StreamPlan {
+  Range layers;
+  int64_t images = 1;  // In each pass.
+  int64_t strips = 1;
+  int64_t height = 1;  // Of the first layer's stripes. The others' are in proportion.
+  Estimate after;
+};
+
+/// The best way to stream `layers`, in at most `most_strips` column strips, that fits the SRAM.
+std::optional<StreamPlan> plan_stream(const Planning& planning, Range layers,
+                                      const Estimate& before, int64_t most_strips);
+
+void append(Schedule& schedule, const Planning& planning, const StreamPlan& plan);
+
+}  // namespace cimc
