@@ -22,6 +22,7 @@ dependencies:
   - tomlplusplus
   - nlohmann_json
   - libzip
+  - leptonica=1.87  # decodes JPEG and PNG
   - gtest
   - gmock
   # Python: the binding, sweeps, the zoo, benchmarks and tests

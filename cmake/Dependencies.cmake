@@ -11,6 +11,7 @@ find_package(tomlplusplus CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(LLVM CONFIG REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
+find_path(LEPTONICA_INCLUDE_DIR leptonica/allheaders.h REQUIRED)
 
 # ONNX Runtime's target names include/onnxruntime, but the headers lie in core/session below it.
 find_path(ORT_INCLUDE_DIR onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime/core/session REQUIRED)

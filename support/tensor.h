@@ -29,6 +29,9 @@ enum class DType : uint8_t {
 
 using Shape = std::vector<int64_t>;
 
+constexpr bool is_float(DType type) {
+  return type == DType::kFloat16 || type == DType::kFloat32 || type == DType::kFloat64;
+}
 int64_t byte_size(DType type);
 std::string_view to_string(DType type);  // NumPy's name: "float32".
 std::string to_string(const Shape& shape);
