@@ -65,6 +65,7 @@ class CompiledModel {
   /// Writes the file whole or not at all.
   void save(const std::filesystem::path& path) const;
 
+  const std::string& name() const;  // As errors give it.
   const Program& program() const;
   const ProgramCode& code() const;
   const Timing& timing() const;
@@ -119,8 +120,5 @@ void write_report(const CompiledModel& model, const std::filesystem::path& path)
 
 /// Writes a Chrome trace with a track for each engine, whole or not at all.
 void write_trace(const CompiledModel& model, const std::filesystem::path& path);
-
-/// The command line, with the program's name first. Returns the exit status.
-int run_command_line(const std::vector<std::string>& arguments);
 
 }  // namespace cimc

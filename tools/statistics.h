@@ -26,6 +26,11 @@ struct Cost {
   double utilisation = 0;    // MACs, over those that all cores could do in `cycles`.
   std::string limit;         // The busiest resource: "arrays", "dram", "vector" and so on,
   double limit_busy = 0;     // and for what part of `cycles` it works.
+
+  /// Infinite where the bound is 0.
+  double over_bound() const {
+    return static_cast<double>(cycles) / static_cast<double>(bound_cycles);
+  }
 };
 
 struct LayerStatistics : Cost {
@@ -64,6 +69,8 @@ struct Statistics : Cost {
   std::vector<HostOp> host_ops;
   std::vector<OutputNoise> output_noise;  // Only after a compile with calibration data.
 };
+
+double peak_macs_per_cycle(const Target& target);
 
 Statistics gather_statistics(const Program& program, const ProgramCode& code, const Timing& timing);
 

@@ -1,0 +1,270 @@
+#include "tools/check.h"
+
+#include <fmt/format.h>
+#include <tbb/concurrent_queue.h>
+#include <tbb/parallel_for.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "frontend/import.h"
+#include "support/labels.h"
+#include "support/log.h"
+#include "support/session.h"
+#include "tools/accuracy.h"
+#include "tools/layers.h"
+#include "tools/simulate.h"
+
+namespace cimc {
+namespace {
+
+/// Scores a chip's outputs against others.
+class OutputMeter {
+ public:
+  OutputMeter(const Program& program, std::optional<TopMeter> top)
+      : outputs_(program.outputs), noise_(outputs_.size()), top_(std::move(top)) {}
+
+  void add(const Tensors& want, const Tensors& got) {
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      noise_[i].add(want.at(outputs_[i].name), got.at(outputs_[i].name));
+    }
+    if (top_) top_->add(got);
+  }
+
+  CheckResult::Chip finish() const {
+    CheckResult::Chip chip;
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      chip.outputs.push_back({outputs_[i].name, noise_[i].decibels()});
+    }
+    if (top_) top_->finish(), chip.top1 = top_->top1();
+    return chip;
+  }
+
+ private:
+  const std::vector<TensorInfo>& outputs_;
+  std::vector<NoiseMeter> noise_;
+  std::optional<TopMeter> top_;
+};
+
+[[noreturn]] void not_the_source(const std::filesystem::path& source, const CompiledModel& model,
+                                 std::string_view tensor) {
+  throw Error(source.string(), fmt::format("has no tensor '{}' as {} has it", tensor, model.name()),
+              "name the model that the program was compiled from");
+}
+
+class Checker {
+ public:
+  Checker(const std::filesystem::path& source, const CompiledModel& model,
+          const CheckOptions& options)
+      : source_(source),
+        model_(model),
+        program_(model.program()),
+        options_(options),
+        chip_(simulator_options(model, options.run)) {
+    if (options.labels) {
+      top_.emplace(read_labels(*options.labels, list_data_files(options.input)),
+                   options.labels->string(), program_.outputs);
+    }
+    for (int64_t i = 0; i < std::ssize(program_.debug.layers); ++i) {
+      if (program_.debug.layers[i].source) twinned_.push_back(i);
+    }
+  }
+
+  CheckResult check() {
+    auto reader = open_input();
+    const Session session = open_float_model();
+    check_ideal(session, *reader);
+    if (program_.target.analog && !chip_.ideal) {
+      check_analog(session);
+      blame_analog();
+    }
+    return std::move(result_);
+  }
+
+ private:
+  std::unique_ptr<SampleReader> open_input() const {
+    return open_data(options_.input, program_.inputs, program_.preprocessing);
+  }
+
+  const DebugInfo::Layer& twinned(size_t i) const { return program_.debug.layers[twinned_[i]]; }
+
+  Session open_float_model() const {
+    const Progress progress("reading the model");
+    const SourceModel source = SourceModel::load(source_, /*allow_missing_weights=*/false);
+    for (const TensorInfo& input : program_.inputs) {
+      if (std::ranges::contains(source.inputs(), input.name, &TensorInfo::name)) continue;
+      not_the_source(source_, model_, input.name);
+    }
+    std::vector<std::string> twins;
+    for (size_t i = 0; i < twinned_.size(); ++i) {
+      const std::string& name = twinned(i).source->tensor.name;
+      if (!std::ranges::contains(twins, name)) twins.push_back(name);
+    }
+    return {source.serialize(twins), {.where = source_.string()}};
+  }
+
+  /// Calls `compare(float model's tensors, chip's result)` for each run, in order.
+  template <class Compare>
+  void run_both(const Session& session, SampleReader& reader, const SimulatorOptions& chip,
+                Compare compare) {
+    Progress progress(chip.ideal ? "checking" : "checking the analog chip", reader.count());
+    tbb::concurrent_queue<Tensors> in_flight;
+    ObservedSamples samples(reader, [&](const Tensors& sample) { in_flight.push(sample); });
+    int64_t run = 0;
+    Simulator(program_, model_.code(), chip).run(samples, [&](SampleResult got) {
+      Tensors sample;
+      ensure(in_flight.try_pop(sample), "a result has no sample");
+      Tensors want = session.run(sample);
+      for (auto& [name, output] : got.outputs) {
+        if (!want.contains(name)) not_the_source(source_, model_, name);
+        drop_padding(output, reader, run);
+      }
+      Tensors want_outputs;
+      for (const std::string& name : std::views::keys(got.outputs)) {
+        drop_padding(want_outputs[name] = want.at(name), reader, run);
+      }
+      if (chip.ideal) {
+        result_.samples += reader.real_rows(run);
+        if (std::ssize(kept_) < options_.analog_samples) kept_.push_back(std::move(sample));
+      }
+      compare(want, want_outputs, got);
+      ++run;
+      progress.advance();
+    });
+  }
+
+  void check_ideal(const Session& session, SampleReader& reader) {
+    OutputMeter outputs(program_, top_);
+    std::optional<TopMeter> float_top = top_;
+    std::vector<NoiseMeter> layers(twinned_.size());
+    run_both(session, reader, {.ideal = true, .watched_layers = twinned_},
+             [&](const Tensors& all, const Tensors& want, const SampleResult& got) {
+               outputs.add(want, got.outputs);
+               if (float_top) float_top->add(want);
+               tbb::this_task_arena::isolate([&] {
+                 tbb::parallel_for(size_t{0}, layers.size(), [&](size_t i) {
+                   compare_layer(twinned(i), all, got.layers[i], layers[i]);
+                 });
+               });
+             });
+    result_.ideal = outputs.finish();
+    if (float_top) result_.float_top1 = float_top->top1();
+    blame_layers(layers);
+  }
+
+  void compare_layer(const DebugInfo::Layer& layer, const Tensors& all, const Tensor& codes,
+                     NoiseMeter& meter) const {
+    const TensorInfo& info = layer.source->tensor;
+    const auto twin = all.find(info.name);
+    if (twin == all.end() ||
+        element_count(twin->second.shape) != element_count(layer.source->view)) {
+      not_the_source(source_, model_, info.name);
+    }
+    // A quantized model's own integer tensors are codes, and not the numbers that they stand for.
+    if (!is_float(twin->second.type)) return;
+    const Tensor want = cast(twin->second, DType::kFloat32), got = dequantize(layer, codes);
+    const std::span<const float> wanted = want.as<float>(), given = got.as<float>();
+    const std::vector<int64_t> indices = source_indices(layer);
+    NoiseMeter sums = meter;
+    for (size_t i = 0; i < std::min(indices.size(), given.size()); ++i) {
+      if (std::cmp_greater_equal(indices[i], wanted.size()))
+        not_the_source(source_, model_, info.name);
+      sums.add(wanted[indices[i]], given[i]);
+    }
+    meter = sums;
+  }
+
+  /// A layer without a twin passes its sources' noise on, so its reader takes the blame for both.
+  void blame_layers(const std::vector<NoiseMeter>& meters) {
+    std::vector<double> relative_noise;
+    for (int64_t i = 0; const DebugInfo::Layer& layer : program_.debug.layers) {
+      double inherited = 0;
+      for (const int64_t source : layer.sources) {
+        if (Range{0, i}.contains(source)) inherited = std::max(inherited, relative_noise[source]);
+      }
+      LayerNoise& noise = result_.layers.emplace_back(layer.name, layer.kind);
+      double own = inherited;
+      const size_t at = std::ranges::find(twinned_, i++) - twinned_.begin();
+      if (at < meters.size() && meters[at].signal > 0) {
+        noise.snr_db = meters[at].decibels();
+        own = meters[at].noise / meters[at].signal;
+      }
+      noise.added = std::max(own - inherited, 0.0);
+      relative_noise.push_back(own);
+    }
+  }
+
+  void check_analog(const Session& session) {
+    OutputMeter outputs(program_, top_);
+    run_both(session, *open_input(), chip_,
+             [&](const Tensors&, const Tensors& want, const SampleResult& got) {
+               outputs.add(want, got.outputs);
+             });
+    result_.analog = outputs.finish();
+  }
+
+  std::vector<Tensors> run_kept(const SimulatorOptions& chip) const {
+    std::vector<Tensors> results;
+    SampleList samples(kept_);
+    Simulator(program_, model_.code(), chip).run(samples, [&](SampleResult result) {
+      results.push_back(std::move(result.outputs));
+    });
+    return results;
+  }
+
+  void blame_analog() {
+    constexpr std::pair<const char*, bool AnalogEffects::*> kEffects[] = {
+        {"adc", &AnalogEffects::adc},
+        {"programming_error", &AnalogEffects::programming_error},
+        {"read_noise", &AnalogEffects::read_noise},
+        {"drift", &AnalogEffects::drift},
+        {"stuck_cells", &AnalogEffects::stuck_cells}};
+    const auto& layers = program_.debug.layers;
+    Progress progress(
+        "trying each effect and layer alone",
+        std::ssize(kEffects) + std::ranges::count_if(layers, &DebugInfo::Layer::macs));
+    const std::vector<Tensors> ideal = run_kept({.ideal = true});
+    const auto worst_output = [&](const SimulatorOptions& chip) {
+      OutputMeter meter(program_, std::nullopt);
+      for (const auto& [want, got] : std::views::zip(ideal, run_kept(chip))) meter.add(want, got);
+      progress.advance();
+      return std::ranges::min(meter.finish().outputs, {}, &OutputNoise::snr_db).snr_db;
+    };
+    for (const auto& [name, effect] : kEffects) {
+      SimulatorOptions chip = chip_;
+      chip.effects = AnalogEffects::none();
+      chip.effects.*effect = true;
+      result_.effects.push_back({name, worst_output(chip)});
+    }
+    for (int64_t i = 0; i < std::ssize(layers); ++i) {
+      if (layers[i].macs == 0) continue;
+      SimulatorOptions chip = chip_;
+      chip.analog_layer = i;
+      result_.analog_layers.push_back({layers[i].name, worst_output(chip)});
+    }
+    std::ranges::stable_sort(result_.effects, {}, &AnalogCause::snr_db);
+    std::ranges::stable_sort(result_.analog_layers, {}, &AnalogCause::snr_db);
+    result_.analog_samples = std::ssize(kept_);
+  }
+
+  const std::filesystem::path& source_;
+  const CompiledModel& model_;
+  const Program& program_;
+  const CheckOptions& options_;
+  SimulatorOptions chip_;
+  std::optional<TopMeter> top_;
+  std::vector<int64_t> twinned_;  // The layers whose outputs the source model has too.
+  std::vector<Tensors> kept_;     // The first few samples.
+  CheckResult result_;
+};
+
+}  // namespace
+
+CheckResult check_accuracy(const std::filesystem::path& source, const CompiledModel& model,
+                           const CheckOptions& options) {
+  return Checker(source, model, options).check();
+}
+
+}  // namespace cimc

@@ -1,0 +1,34 @@
+#include <tbb/parallel_invoke.h>
+
+#include "support/log.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/outputs.h"
+
+namespace cimc::cli {
+
+void compile(const CompileArguments& arguments) {
+  const Target target = load_target(arguments.target, arguments.settings);
+  const bool built_in = builtin_target_text(arguments.target).has_value();
+  Outputs outputs({arguments.model, arguments.calibration,
+                   built_in ? std::optional<Path>{} : arguments.target});
+  OutputFile& program_file = outputs.open(arguments.output);
+  OutputFile* onnx_file = outputs.open(arguments.emit_onnx);
+
+  QuantizeOptions options = arguments.quantize;
+  options.calibration = arguments.calibration;
+  const QuantizedModel model = QuantizedModel::from(arguments.model, options);
+  const CompiledModel compiled = model.compile(target, arguments.plan);
+  tbb::parallel_invoke(
+      [&] {
+        const Progress progress("writing");
+        program_file.write(encode_program(compiled.program()));
+        program_file.close();
+        if (onnx_file != nullptr) onnx_file->write(model.export_onnx());
+      },
+      [&] { compiled.statistics(); });
+  outputs.commit();
+  finish(arguments.json ? to_json(compiled.statistics())
+                        : to_summary(compiled.statistics(), arguments.layers));
+}
+
+}  // namespace cimc::cli

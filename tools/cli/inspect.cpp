@@ -1,0 +1,55 @@
+#include <tbb/parallel_invoke.h>
+
+#include "machine/assembly.h"
+#include "support/labels.h"
+#include "tools/check.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/outputs.h"
+#include "tools/diff.h"
+#include "tools/report.h"
+
+namespace cimc::cli {
+
+void check(const CheckArguments& arguments) {
+  const CheckResult result = check_accuracy(arguments.model, CompiledModel::load(arguments.program),
+                                            {.input = arguments.input,
+                                             .labels = arguments.labels,
+                                             .run = arguments.options,
+                                             .analog_samples = arguments.analog_samples});
+  finish(arguments.json ? to_json(result) : to_text(result));
+}
+
+void dump(const DumpArguments& arguments) {
+  dump_program(arguments.program, arguments.options, print);
+  finish();
+}
+
+void assemble(const AssembleArguments& arguments) {
+  Outputs outputs({arguments.source});
+  OutputFile& file = outputs.open(arguments.output);
+  const std::string where = arguments.source.string();
+  const CompiledModel model(cimc::assemble(read_file(arguments.source), where), where);
+  file.write(encode_program(model.program()));
+  outputs.commit();
+  finish();
+}
+
+void diff(const DiffArguments& arguments) {
+  Statistics before, after;
+  tbb::parallel_invoke([&] { before = CompiledModel::load(arguments.before).statistics(); },
+                       [&] { after = CompiledModel::load(arguments.after).statistics(); });
+  finish(arguments.json ? diff_json(before, after) : diff_text(before, after));
+}
+
+void report(const ReportArguments& arguments) {
+  Outputs outputs({arguments.program});
+  OutputFile& page = outputs.open(arguments.output);
+  OutputFile* csv = outputs.open(arguments.csv);
+  const CompiledModel model = CompiledModel::load(arguments.program);
+  page.write(report_page(model));
+  if (csv != nullptr) csv->write(layer_csv(model.statistics()));
+  outputs.commit();
+  finish();
+}
+
+}  // namespace cimc::cli

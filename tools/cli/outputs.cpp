@@ -1,0 +1,71 @@
+#include "tools/cli/outputs.h"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include "support/data_files.h"
+#include "support/error.h"
+
+namespace cimc::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path resolved(const fs::path& path) {
+  std::error_code ignored;
+  return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+}
+
+[[noreturn]] void fail_to_print() {
+  throw Error("standard output",
+              fmt::format("cannot be written ({})", std::generic_category().message(errno)),
+              "send it elsewhere");
+}
+
+}  // namespace
+
+Outputs::Outputs(const std::vector<std::optional<fs::path>>& inputs) {
+  for (const auto& input : inputs) {
+    if (input) inputs_.append_range(list_data_files(*input));
+  }
+}
+
+OutputFile& Outputs::open(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_regular_file(path, ignored)) {
+    for (const fs::path& input : inputs_) {
+      if (!fs::equivalent(path, input, ignored)) continue;
+      throw Error(path.string(), "is an input of this command", "choose another output path");
+    }
+  }
+  for (const OutputFile& other : files_) {
+    if (resolved(other.path()) != resolved(path) || fs::is_character_file(path, ignored)) continue;
+    throw Error(path.string(), "is named for two outputs", "give each its own path");
+  }
+  return files_.emplace_back(path);
+}
+
+OutputFile* Outputs::open(const std::optional<fs::path>& path) {
+  return path ? &open(*path) : nullptr;
+}
+
+void Outputs::commit() {
+  for (OutputFile& file : files_) file.close();
+  for (OutputFile& file : files_) file.commit();
+}
+
+void print(std::string_view text) {
+  if (text.empty()) return;
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) fail_to_print();
+}
+
+void finish(std::string_view result) {
+  print(result);
+  if (std::fflush(stdout) != 0) fail_to_print();
+  std::_Exit(0);
+}
+
+}  // namespace cimc::cli

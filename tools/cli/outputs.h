@@ -1,0 +1,36 @@
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "support/files.h"
+
+namespace cimc::cli {
+
+/// The files that a command writes. They are opened before the work, so that a bad path fails at
+/// once, and none replaces an old file until all are whole.
+class Outputs {
+ public:
+  /// A folder among the inputs stands for the sample files in it.
+  explicit Outputs(const std::vector<std::optional<std::filesystem::path>>& inputs);
+
+  /// Refuses a path that names an input or another output.
+  OutputFile& open(const std::filesystem::path& path);
+  OutputFile* open(const std::optional<std::filesystem::path>& path);
+
+  void commit();
+
+ private:
+  std::vector<std::filesystem::path> inputs_;
+  std::deque<OutputFile> files_;
+};
+
+void print(std::string_view text);
+
+/// Prints the result and ends the process, which frees a large model faster than destructors do.
+[[noreturn]] void finish(std::string_view result = "");
+
+}  // namespace cimc::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "tools/statistics.h"
+
+namespace cimc {
+
+/// The totals, then each layer whose cost or plan differs. Layers are paired by name.
+std::string diff_text(const Statistics& before, const Statistics& after);
+
+/// The same, for every layer.
+std::string diff_json(const Statistics& before, const Statistics& after);
+
+}  // namespace cimc

@@ -1,0 +1,81 @@
+#include "tools/simulate.h"
+
+#include <fmt/format.h>
+
+#include <ranges>
+
+#include "support/log.h"
+
+namespace cimc {
+namespace {
+
+Analog changed_analog(const Target& target, const std::vector<std::string>& settings) {
+  for (const std::string& setting : settings) {
+    if (!setting.starts_with("analog.")) {
+      throw Error("--set " + setting, "changes the program", "give it to cimc compile instead");
+    }
+    if (!target.analog) {
+      throw Error("--set " + setting, fmt::format("{} is a digital target", target.name),
+                  "compile for a target with an [analog] section");
+    }
+  }
+  const Analog analog = *parse_target(to_toml(target), target.name, settings).analog;
+  if (analog.cell_bits != target.analog->cell_bits ||
+      analog.input_bits != target.analog->input_bits) {
+    throw Error("--set", "analog.cell_bits and analog.input_bits decide the program's ADC ranges",
+                "give them to cimc compile instead");
+  }
+  return analog;
+}
+
+}  // namespace
+
+std::unique_ptr<SampleReader> open_data(const Data& data, std::vector<TensorInfo> inputs,
+                                        const Preprocessing& preprocessing) {
+  if (const auto* path = std::get_if<std::filesystem::path>(&data)) {
+    return std::make_unique<SampleReader>(*path, std::move(inputs), preprocessing);
+  }
+  return std::make_unique<SampleReader>(*std::get<Samples*>(data), std::move(inputs));
+}
+
+SimulatorOptions simulator_options(const CompiledModel& model, const RunOptions& options) {
+  const Program& program = model.program();
+  if (program.timing_only) {
+    throw Error(model.name(), "was compiled with --timing-only, so it has no values to give",
+                "compile it with --calib, or leave out the input");
+  }
+  SimulatorOptions result = options.simulator;
+  if (!options.settings.empty()) result.analog = changed_analog(program.target, options.settings);
+  return result;
+}
+
+void drop_padding(Tensor& tensor, const SampleReader& reader, int64_t run) {
+  const int64_t real = reader.real_rows(run);
+  if (real == reader.batch()) return;
+  if (tensor.shape.empty() || tensor.shape[0] % reader.batch() != 0) {
+    throw Error("the samples",
+                fmt::format("do not fill the model's batch of {}, and its results of shape {} "
+                            "cannot be cut by sample",
+                            reader.batch(), to_string(tensor.shape)),
+                fmt::format("give a multiple of {} samples", reader.batch()));
+  }
+  tensor.shape[0] = tensor.shape[0] / reader.batch() * real;
+  tensor.bytes.resize(tensor.bytes.size() / reader.batch() * real);
+}
+
+void CompiledModel::run(const Data& inputs, const RunOptions& options,
+                        const std::function<void(SampleResult)>& sink) const {
+  const SimulatorOptions resolved = simulator_options(*this, options);
+  const auto reader = open_data(inputs, program().inputs, program().preprocessing);
+  Progress progress("simulating", reader->count());
+  int64_t run = 0;
+  Simulator(program(), code(), resolved).run(*reader, [&](SampleResult result) {
+    for (Tensor& output : std::views::values(result.outputs)) drop_padding(output, *reader, run);
+    for (Tensor& codes : result.layers) drop_padding(codes, *reader, run);
+    ++run;
+    sink(std::move(result));
+    progress.advance();
+  });
+}
+
+}  // namespace cimc
