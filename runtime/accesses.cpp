@@ -1,5 +1,7 @@
 #include "runtime/accesses.h"
 
+#include <cstdlib>
+
 #include "machine/opcodes.h"
 #include "runtime/check_tables.h"
 #include "runtime/seating.h"
@@ -20,13 +22,29 @@ void require_entries(std::string_view what, int64_t end, int64_t entries) {
   require(end <= entries, "it needs {} {}, and its layer has {}", end, what, entries);
 }
 
-/// The taps of the outputs `outputs` must all lie in `block`.
+/// The inputs that windows pass over, with their padding, must be no more than a memory can hold.
+void limit_reach(int64_t rows, int64_t cols, int64_t channels) {
+  require(capped_product({rows, cols, channels}) <= kMaxNumber,
+          "its windows reach over more than {} bytes, padding included", kMaxNumber);
+}
+
+int64_t reach(const TileAxis& axis, int64_t outputs, int64_t pad, int64_t block) {
+  const int64_t span = std::max(axis.inputs * axis.gap, axis.kernel * axis.dilation);
+  return std::max(axis.sweep(outputs) * axis.advance * axis.stride + span, pad + block);
+}
+
+int64_t reach(const Window& window, int64_t outputs, int64_t pad, int64_t block) {
+  return outputs * window.stride + window.span() + std::abs(pad) + block;
+}
+
+/// The taps of `outputs` must lie in `block`, unless their weight is zero.
 void check_taps(std::string_view axis, const Taps& taps, Range outputs, Range block) {
   require(outputs.end * taps.taps <= std::ssize(taps.index), "its layer has no taps for {} {}",
           axis, outputs.end - 1);
   for (int64_t i = outputs.begin * taps.taps; i < outputs.end * taps.taps; ++i) {
-    require(block.contains(taps.index[i]), "a tap reads {} {}, outside the block's {}..{}", axis,
-            taps.index[i], block.begin, block.end);
+    require(taps.weight[i] == 0 || block.contains(taps.index[i]),
+            "a tap reads {} {}, outside the block's {}..{}", axis, taps.index[i], block.begin,
+            block.end);
   }
 }
 
@@ -94,6 +112,8 @@ void AccessLister::list(const Mac& mac) {
   limit_work(
       {tile.y.sweep(mac.rows), tile.x.sweep(mac.cols),
        std::max(sub.rows.size() * sub.cols.size(), program_.target.array.activation_cycles)});
+  limit_reach(reach(tile.y, mac.rows, mac.pad_top, mac.in_rows),
+              reach(tile.x, mac.cols, mac.pad_left, mac.in_cols), tile.pixel_inputs());
   if (program_.target.array.rewritable) read(kArrays, {mac.array, 1});
   read(kLocal, {mac.src, capped_product({mac.in_rows, mac.in_cols, tile.pixel_inputs()})});
   write(kAccumulators, {mac.dst, capped_product({mac.rows, mac.cols, tile.pixel_outputs()})});
@@ -133,8 +153,14 @@ void AccessLister::list(const Reduce& r) {
   const LayerParameters& layer = layer_of(r);
   require(!std::holds_alternative<Resample>(layer.reduction), "its layer resamples");
   const auto* pool = std::get_if<Pool>(&layer.reduction);
-  require_within("kernel_rows", r.kernel_rows, 1, pool ? pool->y.kernel : 1);
-  require_within("kernel_cols", r.kernel_cols, 1, pool ? pool->x.kernel : 1);
+  const Window y = pool ? pool->y : Window{}, x = pool ? pool->x : Window{};
+  require_within("kernel_rows", r.kernel_rows, 1, y.kernel);
+  require_within("kernel_cols", r.kernel_cols, 1, x.kernel);
+  const auto part = [](Window whole, int64_t kernel) {
+    return Window{kernel, whole.stride, whole.dilation};
+  };
+  limit_reach(reach(part(y, r.kernel_rows), r.rows, r.pad_top, r.in_rows),
+              reach(part(x, r.kernel_cols), r.cols, r.pad_left, r.in_cols), r.channels);
   require_entries("input channels", r.channel + r.channels, std::ssize(layer.input_zero));
   read(kLocal, {r.src, capped_product({r.in_rows, r.in_cols, r.channels})});
   finish(r, r.kernel_rows * r.kernel_cols);

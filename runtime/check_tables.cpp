@@ -72,6 +72,7 @@ void check_reduction(const Pool& pool, const LayerParameters&) {
   for (const Window& w : {pool.y, pool.x}) {
     require_all_within("a window's size or step", std::array{w.kernel, w.stride, w.dilation}, 1,
                        kMaxAxis);
+    require_within("a window's span", w.span(), 1, kMaxAxis);
     require_within("a window's padding", w.pad_before, -kMaxAxis, kMaxAxis);
   }
   require(pool.row_divisors.empty() == pool.col_divisors.empty(),
@@ -114,6 +115,7 @@ void check_tile(const Tile& t) {
     require_within("the tile's `behind`", a.behind, 0, kMaxAxis);
     require_within("the tile's step over the input", a.advance * a.stride, 1, kMaxAxis);
     require_within("the tile's span of the input", a.inputs * a.gap, 1, kMaxAxis);
+    require_within("the kernel's span", a.kernel * a.dilation, 1, kMaxAxis);
   }
   require_all_within("a number of channels", std::array{t.groups, t.in_channels, t.out_channels},
                      1);
@@ -165,7 +167,8 @@ void check_edge(const Edge& edge) {
   std::iota(axes.begin(), axes.end(), 0);
   require(std::ranges::is_permutation(edge.order, axes),
           "its order must list each axis of its view");
-  require_within("the size of a code", edge.bytes, 1, 2);
+  const bool holds_codes = edge.tensor.type == DType::kUint8 || edge.tensor.type == DType::kInt8;
+  require_within("the size of a code", edge.bytes, 1, holds_codes ? 1 : 2);
   check_quantization(edge.quantization, edge.extent.channels);
 }
 

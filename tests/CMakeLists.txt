@@ -13,3 +13,6 @@ foreach(stage support machine frontend midend backend runtime tools)
   target_link_libraries(${stage}_tests PRIVATE cimc_${stage} GTest::gmock_main)
   add_test(NAME ${stage} COMMAND ${stage}_tests)
 endforeach()
+
+set_source_files_properties(machine/docs_test.cpp PROPERTIES COMPILE_DEFINITIONS
+  CIMC_DOCS="${PROJECT_SOURCE_DIR}/docs")
