@@ -10,25 +10,12 @@
 
 #include "frontend/model_writer.h"
 #include "frontend/quantize.h"
+#include "support/samples.h"
 #include "support/session.h"
 
 namespace cimc::quantize_test {
 
 inline constexpr int64_t kOpset = 17;
-
-class SampleList final : public Samples {
- public:
-  explicit SampleList(std::vector<Tensors> samples) : samples_(std::move(samples)) {}
-  std::optional<Tensors> next() override {
-    if (read_ == samples_.size()) return std::nullopt;
-    return samples_[read_++];
-  }
-  std::optional<int64_t> count() const override { return std::ssize(samples_); }
-
- private:
-  std::vector<Tensors> samples_;
-  size_t read_ = 0;
-};
 
 /// A serialized model of one unary operator.
 inline std::string unary_model(std::string_view op,
@@ -114,8 +101,8 @@ class Net {
     return result;
   }
 
-  Reference calibrate(std::vector<Tensors> data) {
-    SampleList list(std::move(data));
+  Reference calibrate(const std::vector<Tensors>& data) {
+    SampleList list(data);
     return quantize(network, &list).value();
   }
   Reference calibrate() { return calibrate(samples(16)); }
