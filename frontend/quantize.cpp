@@ -1,20 +1,21 @@
 #include "frontend/quantize.h"
 
-#include <spdlog/spdlog.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <ranges>
 #include <utility>
 
-#include "frontend/calibrate.h"
-#include "frontend/channels.h"
-#include "frontend/curve.h"
-#include "frontend/demand.h"
-#include "frontend/quantize_tail.h"
-#include "frontend/quantize_weights.h"
-#include "frontend/reach.h"
+#include "frontend/quantize/calibrate.h"
+#include "frontend/quantize/channels.h"
+#include "frontend/quantize/curve.h"
+#include "frontend/quantize/demand.h"
+#include "frontend/quantize/epilogue.h"
+#include "frontend/quantize/reach.h"
+#include "frontend/quantize/weights.h"
 #include "support/error.h"
+#include "support/log.h"
 
 namespace cimc {
 namespace {
@@ -226,10 +227,10 @@ class GraphQuantizer {
     if (output.bytes == 2 || !layer.tail.function.empty()) return ConvBound::kCertain;
     if (has_scales(output)) return ConvBound::kNone;
     if (!std::exchange(warned_, true)) {
-      spdlog::warn(
-          "{}: the model gives this result no scale, so its range is an estimate; "
-          "give --calib to measure it",
-          layer.name);
+      log_warning(
+          fmt::format("{}: the model gives this result no scale, so its range is an estimate; "
+                      "give --calib to measure it",
+                      layer.name));
     }
     return ConvBound::kEstimate;
   }

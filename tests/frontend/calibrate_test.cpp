@@ -1,4 +1,4 @@
-#include "frontend/calibrate.h"
+#include "frontend/quantize/calibrate.h"
 
 #include <gmock/gmock.h>
 #include <tbb/task_arena.h>
@@ -18,7 +18,8 @@ Tensors sample(const Net& net, const std::vector<float>& elements) {
 TEST(Calibrate, GathersEachChannelBeforeAndAfterAFunction) {
   Net net;
   const ValueId x = net.input({1, 1, 2, 2});
-  const ValueId y = net.layer(Map{}, {x}, {1, 1, 2, 2}, {.gain = {1, 2}, .function = unary_model("Abs")});
+  const ValueId y =
+      net.layer(Map{}, {x}, {1, 1, 2, 2}, {.gain = {1, 2}, .function = unary_model("Abs")});
   net.output(y);
   const std::vector data{sample(net, {0, -1, 0, 3}), sample(net, {0, -3, 0, 1})};
   SampleList samples(data);

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/model_writer.h"
+#include "frontend/export/model_writer.h"
 #include "frontend/quantize.h"
 #include "support/samples.h"
 #include "support/session.h"

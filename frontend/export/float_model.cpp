@@ -1,9 +1,9 @@
 // Layers are spelled the way that ONNX Runtime fuses best, since running this model is most of a
 // compile's time.
 
-#include "frontend/float_model.h"
+#include "frontend/export/float_model.h"
 
-#include "frontend/graph_writer.h"
+#include "frontend/export/graph_writer.h"
 
 namespace cimc {
 namespace {

@@ -1,9 +1,9 @@
-#include "frontend/quantize_tail.h"
+#include "frontend/quantize/epilogue.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "frontend/channels.h"
+#include "frontend/quantize/channels.h"
 
 namespace cimc {
 namespace {

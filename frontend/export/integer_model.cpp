@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "frontend/graph_writer.h"
+#include "frontend/export/graph_writer.h"
 #include "frontend/quantize.h"
 #include "support/error.h"
 #include "support/overloaded.h"

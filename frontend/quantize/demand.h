@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "frontend/calibrate.h"
 #include "frontend/graph.h"
-#include "frontend/span.h"
+#include "frontend/quantize/calibrate.h"
+#include "frontend/quantize/span.h"
 
 namespace cimc {
 

@@ -1,4 +1,4 @@
-#include "frontend/calibrate.h"
+#include "frontend/quantize/calibrate.h"
 
 #include <fmt/format.h>
 #include <tbb/parallel_pipeline.h>
@@ -9,7 +9,7 @@
 #include <cmath>
 #include <memory>
 
-#include "frontend/float_model.h"
+#include "frontend/export/float_model.h"
 #include "support/error.h"
 #include "support/session.h"
 

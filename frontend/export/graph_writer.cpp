@@ -1,4 +1,4 @@
-#include "frontend/graph_writer.h"
+#include "frontend/export/graph_writer.h"
 
 #include <cmath>
 #include <limits>

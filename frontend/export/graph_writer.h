@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "frontend/export/model_writer.h"
 #include "frontend/graph.h"
-#include "frontend/model_writer.h"
 
 namespace cimc {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "frontend/curve.h"
 #include "frontend/graph.h"
-#include "frontend/quantize_weights.h"
+#include "frontend/quantize/curve.h"
+#include "frontend/quantize/weights.h"
 
 namespace cimc {
 

@@ -1,11 +1,11 @@
-#include "frontend/demand.h"
+#include "frontend/quantize/demand.h"
 
 #include <algorithm>
 #include <cmath>
 #include <ranges>
 
-#include "frontend/channels.h"
-#include "frontend/reach.h"
+#include "frontend/quantize/channels.h"
+#include "frontend/quantize/reach.h"
 
 namespace cimc {
 namespace {

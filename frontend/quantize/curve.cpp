@@ -1,4 +1,4 @@
-#include "frontend/curve.h"
+#include "frontend/quantize/curve.h"
 
 #include <algorithm>
 #include <cmath>

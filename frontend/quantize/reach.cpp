@@ -1,10 +1,10 @@
-#include "frontend/reach.h"
+#include "frontend/quantize/reach.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "frontend/channels.h"
+#include "frontend/quantize/channels.h"
 #include "support/overloaded.h"
 
 namespace cimc {

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "frontend/graph.h"
-#include "frontend/span.h"
+#include "frontend/quantize/span.h"
 
 namespace cimc {
 

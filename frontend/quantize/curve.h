@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "frontend/graph.h"
-#include "frontend/span.h"
+#include "frontend/quantize/span.h"
 #include "support/session.h"
 
 namespace cimc {

@@ -1,4 +1,4 @@
-#include "frontend/quantize_weights.h"
+#include "frontend/quantize/weights.h"
 
 #include <tbb/parallel_for.h>
 
@@ -6,8 +6,8 @@
 #include <cmath>
 #include <span>
 
-#include "frontend/channels.h"
-#include "frontend/span.h"
+#include "frontend/quantize/channels.h"
+#include "frontend/quantize/span.h"
 #include "support/error.h"
 
 namespace cimc {

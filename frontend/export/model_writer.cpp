@@ -1,4 +1,4 @@
-#include "frontend/model_writer.h"
+#include "frontend/export/model_writer.h"
 
 #include <fmt/format.h>
 #include <onnx/onnx_pb.h>

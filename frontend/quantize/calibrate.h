@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "frontend/quantize.h"
-#include "frontend/span.h"
+#include "frontend/quantize/span.h"
 
 namespace cimc {
 
