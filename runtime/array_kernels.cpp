@@ -35,20 +35,19 @@ constexpr int kMaxPixels = 6;
 template <Dot kDot>
 HWY_INLINE Ints dot(Ints inputs, Ints weights, Ints sums) {
   if constexpr (kDot == Dot::kPairs) {
-    return hn::Add(
-        sums, hn::WidenMulPairwiseAdd(d32, hn::BitCast(d16, inputs), hn::BitCast(d16, weights)));
+    const Ints products =
+        hn::WidenMulPairwiseAdd(d32, hn::BitCast(d16, inputs), hn::BitCast(d16, weights));
+#if HWY_TARGET == HWY_AVX2
+    // Left to itself, GCC gathers all products of a step first, and spills the sums to make room.
+    asm volatile("vpaddd %1, %0, %0" : "+x"(sums.raw) : "x"(products.raw));
+    return sums;
+#else
+    return hn::Add(sums, products);
+#endif
   } else {
     return hn::SumOfMulQuadAccumulate(d32, hn::BitCast(du8, inputs), hn::BitCast(di8, weights),
                                       sums);
   }
-}
-
-/// Has `sums` computed by this point, in a register. GCC would otherwise gather all products of a
-/// step before it adds any, and spill the sums to make room for them.
-HWY_INLINE void pin([[maybe_unused]] Ints& sums) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3_DL
-  asm volatile("" : "+v"(sums.raw));
-#endif
 }
 
 HWY_INLINE void add_to(int32_t* sums, Ints values) {
@@ -91,7 +90,6 @@ HWY_NOINLINE void multiply_pixels(const PanelView& panel, const Pixel* pixels) {
 #pragma GCC unroll 2
         for (int v = 0; v < kVectors; ++v) {
           sums[p][v] = dot<kDot>(hn::Set(d32, inputs), weights[v], sums[p][v]);
-          pin(sums[p][v]);
         }
       }
       packed += kVectors * kLanes;
@@ -273,6 +271,7 @@ HWY_EXPORT(add_cell_rows);
 
 Dot best_dot() { return HWY_DYNAMIC_DISPATCH(own_dot)(); }
 int64_t vector_lanes() { return HWY_DYNAMIC_DISPATCH(own_lanes)(); }
+std::vector<int64_t> kernel_targets() { return hwy::SupportedAndGeneratedTargets(); }
 
 void multiply(const DenseWeights& weights, const Sweep& sweep, const uint8_t* inputs,
               int32_t* sums) {

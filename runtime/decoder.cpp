@@ -31,7 +31,6 @@ class Decoder {
     segment_ = &decoded_.segments.emplace_back();
     segment_->accumulators_used.resize(program_.target.cores.count);
     segment_->ops.reserve(code.order.size());
-    tracker_.start_segment();
     staged_.reset();
     for (const auto [engine, index] : code.order) {
       const int64_t core = core_of(engine);
@@ -109,13 +108,11 @@ class Decoder {
 
   void add_ideal_mac(const Mac& mac, Stage stage, int64_t image, int64_t dst) {
     const Tile& tile = program_.sub_operators[mac.sub].tile;
-    const ImageForm form = form_of(tracker_.image(image), program_);
-    stage.top -= form.rows.begin;
-    stage.left -= form.cols.begin;
-    stage.planes = form.diagonal ? tile.x.stride : 1;
-    stage.rows = (mac.rows - 1) * tile.y.stride + form.rows.size();
-    stage.cols = round_up((mac.cols - 1) * tile.x.stride + form.cols.size(), stage.planes);
-    stage.wide = !form.diagonal && dot_ == Dot::kPairs;
+    const bool diagonal = is_diagonal(tile);
+    stage.planes = diagonal ? tile.x.stride : 1;
+    stage.rows = (mac.rows - 1) * tile.y.stride + window_span(tile.y);
+    stage.cols = round_up((mac.cols - 1) * tile.x.stride + window_span(tile.x), stage.planes);
+    stage.wide = !diagonal && dot_ == Dot::kPairs;
     add_stage(stage);
 
     const int64_t bytes = stage.wide ? 2 : 1, pitch = stage.pitch() * bytes;

@@ -7,27 +7,23 @@
 namespace cimc {
 namespace {
 
-Patch part_of(Patch patch, Range rows, Range cols) {
-  patch.rows = intersect(patch.rows, rows);
-  patch.cols = intersect(patch.cols, cols);
-  return patch;
-}
-
-bool is_empty(const Patch& patch) { return patch.rows.empty() || patch.cols.empty(); }
-
-/// Joins the parts in which an image was written, so that they do not make it a new one.
-std::vector<Patch> joined(std::vector<Patch> patches) {
-  std::ranges::sort(patches);
+/// Lays `patch` over `patches`. Neighbours from one source become one, so that an image is the same
+/// whatever the parts in which it was written.
+std::vector<Patch> overwritten(const std::vector<Patch>& patches, const Patch& patch) {
   std::vector<Patch> result;
-  for (const Patch& patch : patches) {
-    Patch grown = patch;
-    if (!result.empty()) grown.rows = result.back().rows;
-    if (!result.empty() && grown == result.back() && grown.rows.end == patch.rows.begin) {
-      result.back().rows.end = patch.rows.end;
+  const auto keep = [&](const Patch& from, Range rows) {
+    if (rows.empty()) return;
+    Patch* last = result.empty() ? nullptr : &result.back();
+    if (last != nullptr && last->rows.end == rows.begin && last->store == from.store &&
+        last->origin == from.origin) {
+      last->rows.end = rows.end;
     } else {
-      result.push_back(patch);
+      result.push_back({rows, from.store, from.origin});
     }
-  }
+  };
+  for (const Patch& old : patches) keep(old, intersect(old.rows, {0, patch.rows.begin}));
+  keep(patch, patch.rows);
+  for (const Patch& old : patches) keep(old, intersect(old.rows, {patch.rows.end, old.rows.end}));
   return result;
 }
 
@@ -37,39 +33,23 @@ void widen_weights(const int8_t* __restrict weights, int64_t count, int16_t* __r
 
 }  // namespace
 
-bool is_regular(const Image& image, const Program& program) {
-  const SubOperator& sub = program.sub_operators[image.sub];
-  return std::ranges::all_of(image.patches, [&](const Patch& patch) {
-    return program.sub_operators[patch.sub].tile == sub.tile && patch.row_shift == sub.rows.begin &&
-           patch.col_shift == sub.cols.begin;
-  });
-}
-
 std::vector<int16_t> cells_of(const Image& image, const Program& program) {
   const SubOperator& sub = program.sub_operators[image.sub];
   const int64_t pitch = sub.cols.size();
   std::vector<int16_t> cells(sub.rows.size() * pitch + kSlack);
   for (const Patch& patch : image.patches) {
-    for_each_weight_run(
-        program.sub_operators[patch.sub].tile, patch.rows.shifted(patch.row_shift),
-        patch.cols.shifted(patch.col_shift), [&](int64_t row, Range cols, int64_t offset) {
-          const int64_t first = (row - patch.row_shift) * pitch + cols.begin - patch.col_shift;
-          widen_weights(patch.store + (patch.origin + offset), cols.size(), &cells[first]);
-        });
+    for_each_weight_run(sub.tile, patch.rows, sub.cols, [&](int64_t row, Range cols, int64_t at) {
+      widen_weights(patch.store + (patch.origin + at), cols.size(),
+                    &cells[(row - sub.rows.begin) * pitch + cols.begin - sub.cols.begin]);
+    });
   }
   return cells;
 }
 
-ImageTracker::ImageTracker(const Program& program) : program_(program) {}
-
-void ImageTracker::start_segment() {
-  loaded_.clear();
-  arrays_.assign(program_.target.cores.count * program_.target.cores.arrays, {});
-  for (const Preload& preload : program_.preloads) {
-    Patch patch = whole_patch(preload.seat);
-    patch.store = program_.weights.data();
-    patch.origin = preload.src;
-    place(array_at(preload.core, preload.seat), patch);
+ImageTracker::ImageTracker(const Program& program) : program_(program) {
+  for (const Preload& preload : program.preloads) {
+    const Range rows = program.sub_operators[preload.seat.sub].rows;
+    tenant_of(preload.core, preload.seat).patches = {{rows, program.weights.data(), preload.src}};
   }
 }
 
@@ -82,48 +62,27 @@ void ImageTracker::load(const Load& load) {
 }
 
 void ImageTracker::write(int64_t core, const Write& write) {
-  Patch patch = whole_patch(write);
-  patch.rows = Range{write.first, write.first + write.rows}.shifted(write.row);
+  const SubOperator& sub = program_.sub_operators[write.sub];
+  Patch patch{Range{0, write.rows}.shifted(sub.rows.begin + write.first)};
   const auto [span, fresh] = spans_.try_emplace({write.sub, write.first, write.rows});
-  if (fresh) {
-    const SubOperator& sub = program_.sub_operators[write.sub];
-    span->second = tile_weights(sub.tile, patch.rows.shifted(patch.row_shift), sub.cols).span;
-  }
+  if (fresh) span->second = tile_weights(sub.tile, patch.rows, sub.cols).span;
   if (!span->second.empty()) find_source(span->second, write.src, patch);
-  place(array_at(core, write), patch);
+  Tenant& tenant = tenant_of(core, write);
+  tenant = {overwritten(tenant.patches, patch)};
 }
 
 int64_t ImageTracker::image_at(int64_t core, const Seat& seat) {
-  Array& array = array_at(core, seat);
-  const auto [seen, unseen] = array.seen.try_emplace({seat.sub, seat.row, seat.col});
-  if (!unseen) return seen->second;
-
-  const Patch whole = whole_patch(seat);
-  std::vector<Patch> patches;
-  for (const Patch& written : array.patches) {
-    Patch patch = part_of(written, whole.rows, whole.cols);
-    if (is_empty(patch)) continue;
-    patch.rows = patch.rows.shifted(-seat.row);
-    patch.cols = patch.cols.shifted(-seat.col);
-    patch.row_shift += seat.row;
-    patch.col_shift += seat.col;
-    patches.push_back(patch);
+  Tenant& tenant = tenant_of(core, seat);
+  if (!tenant.number) {
+    const auto [entry, fresh] = numbers_.try_emplace({seat.sub, tenant.patches}, images_.size());
+    if (fresh) images_.push_back(&entry->first);
+    tenant.number = entry->second;
   }
-  const auto [entry, fresh] =
-      numbers_.try_emplace({seat.sub, joined(std::move(patches))}, std::ssize(images_));
-  if (fresh) images_.push_back(&entry->first);
-  return seen->second = entry->second;
+  return *tenant.number;
 }
 
-ImageTracker::Array& ImageTracker::array_at(int64_t core, const Seat& seat) {
-  return arrays_[core * program_.target.cores.arrays + seat.array];
-}
-
-Patch ImageTracker::whole_patch(const Seat& seat) const {
-  const SubOperator& sub = program_.sub_operators[seat.sub];
-  const int64_t row_shift = sub.rows.begin - seat.row, col_shift = sub.cols.begin - seat.col;
-  return {sub.rows.shifted(-row_shift), sub.cols.shifted(-col_shift), row_shift, col_shift,
-          seat.sub};
+ImageTracker::Tenant& ImageTracker::tenant_of(int64_t core, const Seat& seat) {
+  return tenants_[{core, seat.sub, seat.array, seat.row, seat.col}];
 }
 
 void ImageTracker::split_loaded(int64_t address) {
@@ -162,24 +121,6 @@ void ImageTracker::find_source(Range span, int64_t address, Patch& patch) {
   }
   patch.store = bytes.data();
   patch.origin = -span.begin;
-}
-
-void ImageTracker::place(Array& array, const Patch& patch) {
-  array.seen.clear();
-  const auto covered = std::ranges::partition(array.patches, [&](const Patch& old) {
-    return is_empty(part_of(old, patch.rows, patch.cols));
-  });
-  const std::vector<Patch> hit(covered.begin(), covered.end());
-  array.patches.erase(covered.begin(), covered.end());
-  for (const Patch& old : hit) {
-    for (const Patch& rest : {part_of(old, {old.rows.begin, patch.rows.begin}, old.cols),
-                              part_of(old, {patch.rows.end, old.rows.end}, old.cols),
-                              part_of(old, patch.rows, {old.cols.begin, patch.cols.begin}),
-                              part_of(old, patch.rows, {patch.cols.end, old.cols.end})}) {
-      if (!is_empty(rest)) array.patches.push_back(rest);
-    }
-  }
-  array.patches.push_back(patch);
 }
 
 }  // namespace cimc

@@ -16,17 +16,11 @@ int64_t phase_of(const TileAxis& axis, int64_t o) {
   return ((o - axis.behind) % axis.advance + axis.advance) % axis.advance;
 }
 
-Range reach(const TileAxis& axis, bool regular) {
-  if (regular) return {0, (axis.kernel - 1) * axis.dilation + 1};
-  return {distance(axis, 0, axis.outputs() - 1), distance(axis, axis.inputs - 1, 0) + 1};
-}
-
 class DensePacker {
  public:
   DensePacker(const Image& image, const Program& program, WeightPool& pool)
       : sub_(program.sub_operators[image.sub]),
         tile_(sub_.tile),
-        form_(form_of(image, program)),
         cells_(cells_of(image, program)),
         offsets_(row_offsets(sub_, program)),
         builder_(best_dot(), pool, tile_.y.outputs() * tile_.x.outputs() > 1) {}
@@ -60,11 +54,11 @@ class DensePacker {
       const int64_t dy = distance(tile_.y, in / tile_.x.inputs, oy);
       const int64_t dx = distance(tile_.x, in % tile_.x.inputs, ox);
       const Range rows = intersect(input_rows, {first, first + length});
-      if (rows.empty() || !form_.rows.contains(dy) || !overlap(form_.cols, {dx, dx + pixels})) {
-        continue;
-      }
-      builder_.add_run(outputs, block(rows, cols), dy - form_.rows.begin,
-                       (dx - form_.cols.begin) * channels + rows.begin - first, offsets_of(rows));
+      const bool in_window = Range{0, window_span(tile_.y)}.contains(dy) &&
+                             overlap({0, window_span(tile_.x)}, {dx, dx + pixels});
+      if (rows.empty() || !in_window) continue;
+      builder_.add_run(outputs, block(rows, cols), dy, dx * channels + rows.begin - first,
+                       offsets_of(rows));
     }
     const Range bias_rows = intersect(sub_.rows, {tile_.input_rows(), tile_.rows()});
     if (!bias_rows.empty()) {
@@ -82,7 +76,6 @@ class DensePacker {
 
   const SubOperator& sub_;
   const Tile& tile_;
-  ImageForm form_;
   std::vector<int16_t> cells_;
   std::vector<int32_t> offsets_;
   PanelBuilder builder_;
@@ -161,18 +154,15 @@ std::vector<int32_t> row_offsets(const SubOperator& sub, const Program& program)
   return offsets;
 }
 
-ImageForm form_of(const Image& image, const Program& program) {
-  const Tile& tile = program.sub_operators[image.sub].tile;
-  const bool regular = is_regular(image, program);
+bool is_diagonal(const Tile& tile) {
   // The diagonal kernel adds up the cells that give one output the same tap, in 16 bits.
   const int64_t meetings =
       ceil_div(tile.y.outputs(), tile.y.advance) * ceil_div(tile.x.outputs(), tile.x.advance);
-  return {regular && tile.in_channels == 1 && tile.out_channels == 1 && meetings < 256,
-          reach(tile.y, regular), reach(tile.x, regular)};
+  return tile.in_channels == 1 && tile.out_channels == 1 && meetings < 256;
 }
 
 PackedImage pack(const Image& image, const Program& program, WeightPool& pool) {
-  if (form_of(image, program).diagonal) return pack_diagonal(image, program);
+  if (is_diagonal(program.sub_operators[image.sub].tile)) return pack_diagonal(image, program);
   return DensePacker(image, program, pool).pack();
 }
 

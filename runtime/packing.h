@@ -21,13 +21,13 @@ namespace cimc {
 /// point, or the level of a bias row.
 std::vector<int32_t> row_offsets(const SubOperator& sub, const Program& program);
 
-/// Which kernel takes an image, and the inputs that it reads, counted from an output's first tap.
-struct ImageForm {
-  bool diagonal = false;
-  Range rows, cols;
-};
+/// Whether the images of a tile become DiagonalWeights.
+bool is_diagonal(const Tile& tile);
 
-ImageForm form_of(const Image& image, const Program& program);
+/// The inputs from an output's first tap to its last.
+constexpr int64_t window_span(const TileAxis& axis) {
+  return (axis.kernel - 1) * axis.dilation + 1;
+}
 
 using PackedImage = std::variant<DenseWeights, DiagonalWeights>;
 
