@@ -1,0 +1,72 @@
+#include "frontend/import.h"
+
+#include <fmt/format.h>
+#include <llvm/ADT/SetVector.h>
+
+#include "frontend/lower/operators.h"
+#include "frontend/lower/partition.h"
+#include "frontend/source/onnx_io.h"
+#include "frontend/source/simplify.h"
+#include "support/error.h"
+
+namespace cimc {
+
+struct SourceModel::State {
+  importer::SourceGraph graph;
+};
+
+SourceModel::SourceModel(std::unique_ptr<State> state) : state_(std::move(state)) {}
+SourceModel::SourceModel(SourceModel&&) noexcept = default;
+SourceModel& SourceModel::operator=(SourceModel&&) noexcept = default;
+SourceModel::~SourceModel() = default;
+
+SourceModel SourceModel::load(const std::filesystem::path& path, bool allow_missing_weights) {
+  return SourceModel(std::make_unique<State>(importer::load_model(path, allow_missing_weights)));
+}
+
+SourceModel SourceModel::parse(std::string_view bytes, std::string name) {
+  return SourceModel(std::make_unique<State>(importer::parse_model(bytes, std::move(name))));
+}
+
+std::vector<TensorInfo> SourceModel::inputs() const {
+  std::vector<TensorInfo> inputs;
+  for (const importer::TensorId id : state_->graph.inputs)
+    inputs.push_back(state_->graph[id].info());
+  return inputs;
+}
+
+std::string SourceModel::serialize(const std::vector<std::string>& extra_outputs) const {
+  const importer::SourceGraph& graph = state_->graph;
+  llvm::SetVector<importer::TensorId> outputs(llvm::from_range, graph.outputs);
+  for (const std::string& name : extra_outputs) {
+    const auto found = graph.by_name.find(name);
+    if (found == graph.by_name.end()) {
+      throw Error(graph.path, fmt::format("it has no tensor '{}'", name),
+                  "give the model that the program was compiled from");
+    }
+    outputs.insert(found->second);
+  }
+  return write_model(graph, graph.nodes, outputs.getArrayRef());
+}
+
+Network SourceModel::import(const ImportOptions& options) && {
+  const std::unique_ptr<State> state = std::move(state_);
+  fix_input_shapes(state->graph, options.shapes);
+  simplify(state->graph);
+  Network network = partition(state->graph, options);
+  verify(network, "import");
+  return network;
+}
+
+std::vector<OperatorSupport> supported_operators() {
+  std::vector<OperatorSupport> table;
+  for (const importer::Operator& op : importer::operators()) {
+    table.emplace_back(std::string(op.op), std::string(op.runs_as), std::string(op.limits));
+  }
+  for (const auto& [op, runs_as] : importer::expanded_operators()) {
+    table.emplace_back(std::string(op), std::string(runs_as), "");
+  }
+  return table;
+}
+
+}  // namespace cimc

@@ -1,0 +1,284 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numbers>
+#include <numeric>
+
+#include "frontend/source/onnx_io.h"
+#include "frontend/source/simplify.h"
+
+namespace cimc::importer {
+namespace {
+
+using Attributes = decltype(Node::attributes);
+constexpr std::string_view kMicrosoft = "com.microsoft";
+
+/// Collects the nodes that replace one node.
+class Expansion {
+ public:
+  Expansion(SourceGraph& graph, const Node& node) : graph_(graph), node_(node) {}
+
+  TensorId add(std::string op, std::vector<TensorId> inputs, Attributes attributes = {}) {
+    while (inputs.back() == kAbsent) inputs.pop_back();
+    const TensorId output = graph_.add_tensor(fmt::format("{}/{}", node_.name, op));
+    nodes_.push_back({.name = graph_[output].name,
+                      .op = std::move(op),
+                      .inputs = std::move(inputs),
+                      .outputs = {output},
+                      .attributes = std::move(attributes)});
+    return output;
+  }
+
+  /// The node that does the real work keeps the name.
+  TensorId add_main(std::string op, std::vector<TensorId> inputs, Attributes attributes = {}) {
+    const TensorId output = add(std::move(op), std::move(inputs), std::move(attributes));
+    nodes_.back().name = node_.name;
+    return output;
+  }
+
+  TensorId required(size_t input) const {
+    if (node_.input(input) != kAbsent) return node_.inputs[input];
+    graph_.reject(node_, fmt::format("it lacks input {}", input));
+  }
+
+  /// Dequantizes an input, whose scale and zero point come next.
+  TensorId dequantize(size_t input, int64_t axis = 1) {
+    return add("DequantizeLinear", {required(input), required(input + 1), node_.input(input + 2)},
+               {{"axis", axis}});
+  }
+
+  /// Ends by quantizing `result` with the scale at that input and the zero point after it.
+  std::vector<Node> quantize(TensorId result, size_t scale, TensorId typed_like) {
+    TensorId zero = node_.input(scale + 1);
+    if (zero == kAbsent && graph_[typed_like].type == DType::kInt8) {
+      zero = graph_.add_constant(node_.name + "/zero", Tensor::zeros(DType::kInt8, {}));
+    }
+    add("QuantizeLinear", {result, required(scale), zero});
+    return finish();
+  }
+
+  TensorId scalar(float value, TensorId typed_like) {
+    const Tensor tensor = make_tensor(DType::kFloat32, {}, std::vector{value});
+    const DType type = graph_[typed_like].type;
+    return graph_.add_constant(node_.name + "/scalar",
+                               is_float(type) ? cast(tensor, type) : tensor);
+  }
+
+  /// The node's attributes of these names.
+  Attributes keep(std::initializer_list<std::string_view> names) const {
+    Attributes kept = node_.attributes;
+    std::erase_if(kept, [&](auto& entry) { return !std::ranges::contains(names, entry.first); });
+    return kept;
+  }
+
+  std::vector<Node> finish() {
+    nodes_.back().outputs = {node_.outputs[0]};
+    return std::move(nodes_);
+  }
+
+ private:
+  SourceGraph& graph_;
+  const Node& node_;
+  std::vector<Node> nodes_;
+};
+
+int64_t rank_of(const SourceGraph& graph, TensorId id) {
+  return graph[id].shape ? std::ssize(*graph[id].shape) : 0;
+}
+
+/// An int32 bias counts in units of the input's scale times the weights'.
+TensorId dequantize_bias(Expansion& e, TensorId bias, TensorId x_scale, TensorId w_scale) {
+  if (bias == kAbsent) return kAbsent;
+  const TensorId real = e.add("Cast", {bias}, {{"to", static_cast<int64_t>(DType::kFloat32)}});
+  return e.add("Mul", {real, e.add("Mul", {x_scale, w_scale})});
+}
+
+/// Runs `body` on a channels-first tensor, also where the node asks for channels last.
+template <class Body>
+TensorId channels_first(Expansion& e, const Node& node, int64_t rank, Body body) {
+  const TensorId x = e.dequantize(0);
+  if (node.integer("channels_last", 0) == 0 || rank < 3) return body(x);
+  Shape there(rank), back(rank);
+  std::ranges::iota(there, 0);
+  std::ranges::iota(back, 0);
+  std::ranges::rotate(there.begin() + 1, there.end() - 1, there.end());
+  std::ranges::rotate(back.begin() + 1, back.begin() + 2, back.end());
+  return e.add("Transpose", {body(e.add("Transpose", {x}, {{"perm", there}}))}, {{"perm", back}});
+}
+
+std::optional<std::vector<Node>> expand_qoperator(SourceGraph& graph, const Node& node) {
+  Expansion e(graph, node);
+  const std::string op = node.op.substr(std::string_view("QLinear").size());
+  const TensorId x = e.required(0);
+  Attributes attributes = node.attributes;
+  attributes.erase("channels_last");
+  if (op == "Conv") {
+    const TensorId y = channels_first(e, node, rank_of(graph, x), [&](TensorId input) {
+      const TensorId weights = e.dequantize(3, 0);
+      const TensorId bias = dequantize_bias(e, node.input(8), node.input(1), node.input(4));
+      return e.add_main(op, {input, weights, bias}, attributes);
+    });
+    return e.quantize(y, 6, x);
+  }
+  if (op == "MatMul" || op == "Add" || op == "Mul") {
+    if (rank_of(graph, e.required(1)) > 1 || rank_of(graph, e.required(4)) > 1) return std::nullopt;
+    return e.quantize(e.add_main(op, {e.dequantize(0, -2), e.dequantize(3, -1)}), 6, x);
+  }
+  if (op == "Sigmoid" || op == "LeakyRelu" || op == "AveragePool" || op == "GlobalAveragePool") {
+    const auto body = [&](TensorId input) { return e.add_main(op, {input}, attributes); };
+    return e.quantize(channels_first(e, node, rank_of(graph, x), body), 3, x);
+  }
+  if (op == "Concat") {
+    std::vector<TensorId> parts{e.dequantize(2)};
+    for (size_t i = 5; i < node.inputs.size(); i += 3) parts.push_back(e.dequantize(i));
+    return e.quantize(e.add_main(op, parts, attributes), 0, node.inputs[2]);
+  }
+  return std::nullopt;
+}
+
+std::vector<Node> expand_qgemm(SourceGraph& graph, const Node& node) {
+  Expansion e(graph, node);
+  const TensorId a = e.dequantize(0), b = e.dequantize(3, node.integer("transB", 0) != 0 ? 0 : 1);
+  const TensorId bias = dequantize_bias(e, node.input(6), node.input(1), node.input(4));
+  Attributes attributes = e.keep({"alpha", "transA", "transB"});
+  attributes["beta"] = node.real("alpha", 1);  // Here alpha scales the bias too.
+  const TensorId y = e.add_main("Gemm", {a, b, bias}, attributes);
+  return node.input(7) == kAbsent ? e.finish() : e.quantize(y, 7, node.inputs[0]);
+}
+
+std::vector<Node> expand_gelu(SourceGraph& graph, const Node& node) {
+  Expansion e(graph, node);
+  const TensorId input = e.required(0);
+  const TensorId x = node.op == "BiasGelu" ? e.add("Add", {input, e.required(1)}) : input;
+  const TensorId erf =
+      e.add_main("Erf", {e.add("Div", {x, e.scalar(std::numbers::sqrt2_v<float>, input)})});
+  const TensorId doubled = e.add("Mul", {x, e.add("Add", {erf, e.scalar(1, input)})});
+  e.add("Mul", {doubled, e.scalar(0.5F, input)});
+  return e.finish();
+}
+
+bool is_inference_dropout(const SourceGraph& graph, const Node& node) {
+  const TensorId training = node.input(2),
+                 mask = node.outputs.size() > 1 ? node.outputs[1] : kAbsent;
+  return node.is("Dropout") &&
+         (mask == kAbsent || (!graph[mask].output && graph[mask].readers.empty())) &&
+         (training == kAbsent ||
+          (graph.is_constant(training) && graph.integers(training) == Shape{0}));
+}
+
+const Node* sole_reader(const SourceGraph& graph, TensorId id, std::string_view op) {
+  if (graph[id].output || graph[id].readers.size() != 1) return nullptr;
+  const Node& reader = graph.nodes[graph[id].readers[0]];
+  return reader.is(op) ? &reader : nullptr;
+}
+
+/// Whether `product` is an integer product of `quantizer`'s codes that is only used times its
+/// scale.
+bool is_rescaled_product(const SourceGraph& graph, const Node& quantizer, const Node& product) {
+  if (!(product.is("MatMulInteger") || product.is("ConvInteger")) ||
+      product.inputs[0] != quantizer.outputs[0] || product.input(2) != quantizer.outputs[2] ||
+      !graph.is_constant(product.inputs[1])) {
+    return false;
+  }
+  const Node* cast = sole_reader(graph, product.outputs[0], "Cast");
+  const Node* rescale = cast ? sole_reader(graph, cast->outputs[0], "Mul") : nullptr;
+  return rescale && std::ranges::any_of(graph[quantizer.outputs[1]].readers, [&](NodeId id) {
+           const Node& scales = graph.nodes[id];
+           return scales.is("Mul") && sole_reader(graph, scales.outputs[0], "Mul") == rescale;
+         });
+}
+
+constexpr std::string_view kWithScales = "the float operator, with the model's own scales";
+constexpr ExpandedOperator kExpanded[] = {
+    {"QLinearConv", kWithScales},
+    {"QLinearMatMul", kWithScales},
+    {"com.microsoft.QGemm", kWithScales},
+    {"com.microsoft.QLinearAdd", kWithScales},
+    {"com.microsoft.QLinearMul", kWithScales},
+    {"com.microsoft.QLinearConcat", kWithScales},
+    {"com.microsoft.QLinearAveragePool", kWithScales},
+    {"com.microsoft.QLinearGlobalAveragePool", kWithScales},
+    {"com.microsoft.QLinearLeakyRelu", kWithScales},
+    {"com.microsoft.QLinearSigmoid", kWithScales},
+    {"com.microsoft.Gelu", "a table in a layer's epilogue"},
+    {"com.microsoft.BiasGelu", "a table in a layer's epilogue"},
+    {"ConvInteger", "Conv, if it follows DynamicQuantizeLinear"},
+    {"MatMulInteger", "MatMul, if it follows DynamicQuantizeLinear"},
+    {"Dropout", "nothing, outside training"},
+    {"If", "one of its branches, if the condition depends on shapes alone"},
+};
+
+}  // namespace
+
+std::span<const ExpandedOperator> expanded_operators() { return kExpanded; }
+
+std::optional<std::vector<Node>> expand(SourceGraph& graph, const Node& node) {
+  const bool microsoft = node.domain == kMicrosoft;
+  if ((!microsoft && !node.domain.empty()) || node.outputs.empty()) return std::nullopt;
+  if (node.op.starts_with("QLinear")) return expand_qoperator(graph, node);
+  if (microsoft && node.op == "QGemm") return expand_qgemm(graph, node);
+  if (microsoft && (node.op == "Gelu" || node.op == "BiasGelu")) return expand_gelu(graph, node);
+  if (microsoft && (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {
+    const TensorId codes = node.input(node.op == "QuantizeLinear" ? 2 : 0);
+    if (codes == kAbsent || node.input(1) == kAbsent || !is_byte(graph[codes].type)) {
+      return std::nullopt;
+    }
+    Node standard = node;
+    standard.domain.clear();
+    return std::vector{standard};
+  }
+  if (is_inference_dropout(graph, node)) {
+    Expansion e(graph, node);
+    e.add_main("Identity", {node.inputs[0]});
+    return e.finish();
+  }
+  if (node.is("If") && graph.is_constant(node.inputs[0])) {
+    return read_branch(graph, node, graph.integers(node.inputs[0]) != Shape{0});
+  }
+  return std::nullopt;
+}
+
+void undo_dynamic_quantization(SourceGraph& graph) {
+  std::vector<bool> undone(graph.tensors.size());  // By the quantizer's codes.
+  std::vector<Node> nodes;
+  for (const Node& node : graph.nodes) {
+    if (node.is("DynamicQuantizeLinear") && node.writes().size() == 3 &&
+        std::ranges::none_of(node.outputs, [&](TensorId id) { return graph[id].output; })) {
+      const auto& products = graph[node.outputs[0]].readers;
+      if (graph[node.outputs[1]].readers.size() == products.size() &&
+          graph[node.outputs[2]].readers == products &&
+          std::ranges::all_of(products, [&](NodeId id) {
+            return is_rescaled_product(graph, node, graph.nodes[id]);
+          })) {
+        // The products now take real numbers, so the scale that undid the quantization is 1.
+        graph.set_constant(node.outputs[1], make_tensor(DType::kFloat32, {}, std::vector{1.0F}));
+        undone[node.outputs[0]] = true;
+        continue;
+      }
+    }
+    if (node.input(0) == kAbsent || !undone[node.inputs[0]]) {
+      nodes.push_back(node);
+      continue;
+    }
+    Expansion e(graph, node);
+    const Attributes to_float{{"to", static_cast<int64_t>(DType::kFloat32)}};
+    TensorId weights = e.add("Cast", {node.inputs[1]}, to_float);
+    if (TensorId zero = node.input(3); zero != kAbsent) {
+      if (node.is("ConvInteger")) {
+        Shape by_filter(std::max<int64_t>(rank_of(graph, node.inputs[1]), 1), 1);
+        by_filter[0] = -1;
+        const Tensor shape = make_tensor(DType::kInt64, {std::ssize(by_filter)}, by_filter);
+        zero = e.add("Reshape", {zero, graph.add_constant(node.name + "/shape", shape)});
+      }
+      weights = e.add("Sub", {weights, e.add("Cast", {zero}, to_float)});
+    }
+    const TensorId x = graph.nodes[graph[node.inputs[0]].producer].inputs[0];
+    e.add_main(node.is("ConvInteger") ? "Conv" : "MatMul", {x, weights}, node.attributes);
+    nodes.append_range(e.finish());
+    graph[node.outputs[0]].original = false;
+  }
+  graph.nodes = std::move(nodes);
+  graph.link();
+}
+
+}  // namespace cimc::importer

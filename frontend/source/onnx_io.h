@@ -1,0 +1,33 @@
+#pragma once
+
+// Everything that needs libonnx, declared without its headers.
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "frontend/source/graph.h"
+
+namespace cimc::importer {
+
+/// Reads and checks a model, inlines its functions, and converts it to an opset from 13 to 25.
+SourceGraph load_model(const std::filesystem::path& path, bool allow_missing_weights);
+/// The same for a model in memory, which cannot have external data.
+SourceGraph parse_model(std::string_view bytes, std::string name);
+
+/// The nodes of one branch of an If, which end in the If's outputs.
+std::vector<Node> read_branch(SourceGraph& graph, const Node& if_node, bool condition);
+
+enum class Constants : uint8_t { kStored, kAsInputs };
+
+/// A serialized model of `nodes`. Its inputs are whatever they read but neither make nor store.
+std::string write_model(const SourceGraph& graph, std::span<const Node> nodes,
+                        std::span<const TensorId> outputs,
+                        Constants constants = Constants::kStored);
+
+/// Sets the types and shapes of a node's outputs, as far as ONNX's inference knows them. Returns
+/// false for an operator that ONNX does not define.
+bool infer_outputs(SourceGraph& graph, const Node& node);
+
+}  // namespace cimc::importer

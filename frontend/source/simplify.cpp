@@ -1,0 +1,262 @@
+#include "frontend/source/simplify.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "frontend/source/onnx_io.h"
+#include "frontend/source/window.h"
+#include "support/error.h"
+#include "support/session.h"
+
+namespace cimc::importer {
+namespace {
+
+using Names = std::initializer_list<std::string_view>;
+
+bool is_one_of(const Node& node, Names ops) { return std::ranges::contains(ops, node.op); }
+
+bool is_random(const Node& node) {
+  return node.op.starts_with("Random") || is_one_of(node, {"Bernoulli", "Multinomial", "Dropout"});
+}
+
+bool has_data_dependent_shape(const Node& node) {
+  return node.op.ends_with("Search") ||
+         is_one_of(node, {"NonZero", "Unique", "NonMaxSuppression", "Compress", "Range", "Resize",
+                          "OneHot", "Sampling", "RemovePadding"});
+}
+
+/// Runs one node in ONNX Runtime, with zeros for the inputs that are not constants.
+Tensors evaluate(const SourceGraph& graph, const Node& node) {
+  Tensors inputs;
+  for (const TensorId id : node.reads()) {
+    const SourceTensor& tensor = graph[id];
+    if (!is_plain(tensor.type)) continue;
+    inputs[tensor.name] =
+        tensor.constant ? graph.value(id) : Tensor::zeros(tensor.type, *tensor.shape);
+  }
+  const std::string model = write_model(graph, {&node, 1}, node.writes(), Constants::kAsInputs);
+  return Session(model, {.where = graph.where(node)}).run(inputs);
+}
+
+/// ONNX Runtime refuses SAME padding with dilation, so host steps get explicit pads too.
+void resolve_windows(SourceGraph& graph, Node& node) {
+  const auto is_fixed = [&](TensorId id) { return graph[id].has_fixed_shape(); };
+  if (!slides(node) || !std::ranges::all_of(node.reads(), is_fixed)) return;
+  const std::vector<SlidingAxis> axes = sliding_axes(graph, node);
+  if (node.text("auto_pad", "NOTSET") == "NOTSET" || node.attributes.contains("output_shape"))
+    return;
+  Shape pads;
+  for (const SlidingAxis& axis : axes) pads.push_back(axis.window.pad_before);
+  for (const SlidingAxis& axis : axes) pads.push_back(axis.pad_after);
+  if (node.text("auto_pad", "") != "VALID") node.attributes.erase("ceil_mode");
+  node.attributes.erase("auto_pad");
+  node.attributes["pads"] = pads;
+}
+
+/// Where ONNX's inference and the runtimes disagree, the runtimes are right.
+void correct_shapes(SourceGraph& graph, const Node& node) {
+  const auto is_fixed = [&](TensorId id) { return graph[id].has_fixed_shape(); };
+  if (!std::ranges::all_of(node.reads(), is_fixed)) return;
+  if (slides(node)) {
+    const std::vector<SlidingAxis> axes = sliding_axes(graph, node);
+    Shape shape(graph[node.inputs[0]].shape->begin(), graph[node.inputs[0]].shape->begin() + 2);
+    if (node.is("Conv")) shape[1] = (*graph[node.inputs[1]].shape)[0];
+    if (node.is("ConvTranspose")) {
+      shape[1] = (*graph[node.inputs[1]].shape)[1] * node.integer("group", 1);
+    }
+    for (const SlidingAxis& axis : axes) shape.push_back(axis.output);
+    for (const TensorId id : node.writes()) graph[id].shape = shape;
+  } else if (node.is("Resize") && graph.is_constant(node.input(2)) && is_fixed(node.outputs[0])) {
+    const Shape& input = *graph[node.inputs[0]].shape;
+    const Shape axes = node.integers("axes");
+    for (const auto [i, scale] : std::views::enumerate(graph.floats(node.inputs[2]))) {
+      const int64_t axis = axes.empty() ? i : wrap_axis(axes[i], std::ssize(input));
+      (*graph[node.outputs[0]].shape)[axis] =
+          static_cast<int64_t>(scale * static_cast<float>(input[axis]));
+    }
+  } else if (only_reshapes(node) && is_fixed(node.outputs[0])) {
+    const Shape &from = *graph[node.inputs[0]].shape, &to = *graph[node.outputs[0]].shape;
+    check_size(to, false, graph.where(node));
+    if (element_count(from) == element_count(to)) return;
+    graph.reject(node, fmt::format("shape {} cannot become {}", to_string(from), to_string(to)));
+  }
+}
+
+/// Whether a run on zeros tells the shapes that inference left open.
+bool can_probe(const SourceGraph& graph, const Node& node, bool is_standard) {
+  const auto is_open = [&](TensorId id) { return !graph[id].shape && graph[id].container.empty(); };
+  const auto can_feed = [&](TensorId id) {
+    const SourceTensor& tensor = graph[id];
+    if (tensor.constant) return tensor.constant->bytes || is_plain(tensor.type);
+    // An integer input of a standard operator may well be the shape itself.
+    return tensor.has_fixed_shape() &&
+           (is_standard ? is_float(tensor.type) : is_plain(tensor.type));
+  };
+  return std::ranges::any_of(node.writes(), is_open) && !node.has_subgraph() &&
+         !has_data_dependent_shape(node) && std::ranges::all_of(node.reads(), can_feed);
+}
+
+void find_shapes(SourceGraph& graph, Node& node) {
+  for (const TensorId id : node.writes()) graph[id].shape.reset();  // Declared ones may be stale.
+  resolve_windows(graph, node);
+  const bool is_standard = infer_outputs(graph, node);
+  if (is_standard) correct_shapes(graph, node);
+  if (can_probe(graph, node, is_standard)) {
+    for (const auto& [name, value] : evaluate(graph, node)) {
+      graph[graph.named(name)].type = value.type;
+      graph[graph.named(name)].shape = value.shape;
+    }
+  }
+  for (const TensorId id : node.writes()) {
+    if (graph[id].shape) check_size(*graph[id].shape, true, graph.where(node));
+  }
+}
+
+bool fold_shape(SourceGraph& graph, const Node& node) {
+  if (!(node.is("Shape") || node.is("Size")) || !graph[node.inputs[0]].has_fixed_shape()) {
+    return false;
+  }
+  const Shape shape = *graph[node.inputs[0]].shape;
+  const int64_t rank = std::ssize(shape);
+  const auto bound = [&](std::string_view key, int64_t otherwise) {
+    return std::clamp<int64_t>(wrap_axis(node.integer(key, otherwise), rank), 0, rank);
+  };
+  const int64_t start = bound("start", 0), end = std::max(start, bound("end", rank));
+  const Shape part(shape.begin() + start, shape.begin() + end);
+  graph.set_constant(node.outputs[0],
+                     node.is("Size") ? make_tensor(DType::kInt64, {}, Shape{element_count(shape)})
+                                     : make_tensor(DType::kInt64, {end - start}, part));
+  return true;
+}
+
+bool fold_constants(SourceGraph& graph, const Node& node) {
+  const auto reads = node.reads(), writes = node.writes();
+  if (is_random(node) || node.has_subgraph() ||
+      !std::ranges::all_of(reads, [&](TensorId id) { return graph.is_constant(id); }) ||
+      !std::ranges::all_of(writes, [&](TensorId id) { return is_plain(graph[id].type); })) {
+    return false;
+  }
+  const bool is_fixed =
+      std::ranges::all_of(writes, [&](TensorId id) { return graph[id].has_fixed_shape(); });
+  if (only_reshapes(node) && is_fixed) {
+    graph[writes[0]].constant = graph[reads[0]].constant;
+    return true;
+  }
+  if (std::ranges::any_of(reads, [&](TensorId id) { return !graph[id].constant->bytes; })) {
+    if (!is_fixed) return false;
+    for (const TensorId id : writes) graph[id].constant.emplace();
+    return true;
+  }
+  for (const auto& [name, value] : evaluate(graph, node)) {
+    graph.set_constant(graph.named(name), value);
+  }
+  std::vector<float>& scales = graph[writes[0]].constant->scales;
+  if (node.op == "DequantizeLinear" && is_plain(graph[reads[1]].type)) {
+    scales = graph.floats(reads[1]);
+  } else if (node.is("Transpose") || node.is("Cast")) {
+    scales = graph[reads[0]].constant->scales;
+  }
+  return true;
+}
+
+/// Steps pass tensors by name, so some node must make each output.
+void give_constant_outputs_a_node(SourceGraph& graph) {
+  for (const TensorId output : graph.outputs) {
+    if (!graph.is_constant(output)) continue;
+    const TensorId stored = graph.add_tensor(graph[output].name);
+    graph[stored].type = graph[output].type;
+    graph[stored].shape = graph[output].shape;
+    graph[stored].constant = std::exchange(graph[output].constant, std::nullopt);
+    for (Node& node : graph.nodes) std::ranges::replace(node.inputs, output, stored);
+    graph.nodes.insert(
+        graph.nodes.begin(),
+        {.name = graph[stored].name, .op = "Identity", .inputs = {stored}, .outputs = {output}});
+  }
+}
+
+/// Lets an operator broadcast by itself where its other input has the full shape anyway.
+void bypass_expands(SourceGraph& graph) {
+  for (Node& node : graph.nodes) {
+    if (!node.domain.empty() || !is_one_of(node, {"Add", "Sub", "Mul", "Div"})) continue;
+    for (const size_t side : {0, 1}) {
+      const SourceTensor& other = graph[node.inputs[1 - side]];
+      const NodeId producer = graph[node.inputs[side]].producer;
+      if (producer != kAbsent && graph.nodes[producer].is("Expand") && other.has_fixed_shape() &&
+          other.shape == graph[node.outputs[0]].shape) {
+        node.inputs[side] = graph.nodes[producer].inputs[0];
+      }
+    }
+  }
+}
+
+void apply_shape(const SourceGraph& graph, SourceTensor& input, const Shape& given) {
+  const auto agrees = [](int64_t declared, int64_t size) {
+    return declared <= 0 || declared == size;
+  };
+  if (!std::ranges::all_of(given, [](int64_t size) { return size > 0; }) ||
+      (input.shape && !std::ranges::equal(*input.shape, given, agrees))) {
+    throw Error(graph.path,
+                fmt::format("input '{}' has shape {}, which cannot be {}", input.name,
+                            to_string(input.info().shape), to_string(given)),
+                "give a shape that differs only in the dynamic dimensions");
+  }
+  input.shape = given;
+}
+
+}  // namespace
+
+bool only_reshapes(const Node& node) {
+  return node.domain.empty() &&
+         is_one_of(node, {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"});
+}
+
+void fix_input_shapes(SourceGraph& graph, const std::map<std::string, Shape>& shapes) {
+  std::vector<std::string> names;
+  for (const TensorId id : graph.inputs) names.push_back(graph[id].name);
+  for (const auto& [name, shape] : shapes) {
+    if (!std::ranges::contains(names, name)) {
+      throw Error(graph.path, fmt::format("it has no input '{}'", name),
+                  fmt::format("give --shape for one of: {}", fmt::join(names, ", ")));
+    }
+    apply_shape(graph, graph[graph.named(name)], shape);
+  }
+  for (const TensorId id : graph.inputs) {
+    SourceTensor& input = graph[id];
+    const std::string declared = to_string(input.info().shape);
+    if (input.shape && input.shape->size() > 1 && input.shape->front() < 0)
+      input.shape->front() = 1;
+    if (!input.has_fixed_shape()) {
+      throw Error(graph.path,
+                  fmt::format("input '{}' has the dynamic shape {}", input.name, declared),
+                  fmt::format("give its dimensions with --shape {}=N,...", input.name));
+    }
+    check_size(*input.shape, false, fmt::format("{}: input '{}'", graph.path, input.name));
+  }
+}
+
+void simplify(SourceGraph& graph) {
+  graph.link();
+  undo_dynamic_quantization(graph);
+  std::vector<Node> waiting = std::exchange(graph.nodes, {});
+  std::ranges::reverse(waiting);
+  while (!waiting.empty()) {
+    Node node = std::move(waiting.back());
+    waiting.pop_back();
+    if (std::optional<std::vector<Node>> parts = expand(graph, node)) {
+      waiting.append_range(*parts | std::views::reverse | std::views::as_rvalue);
+      continue;
+    }
+    if (fold_shape(graph, node)) continue;
+    find_shapes(graph, node);
+    if (!fold_constants(graph, node)) graph.nodes.push_back(std::move(node));
+  }
+  give_constant_outputs_a_node(graph);
+  graph.link();
+  bypass_expands(graph);
+  graph.link();
+}
+
+}  // namespace cimc::importer

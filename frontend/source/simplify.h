@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "frontend/source/graph.h"
+
+namespace cimc::importer {
+
+/// Gives every input a fixed shape. A dynamic batch that `shapes` does not give is 1.
+void fix_input_shapes(SourceGraph& graph, const std::map<std::string, Shape>& shapes);
+
+/// Works out every type and shape, and folds whatever does not depend on the inputs' values.
+void simplify(SourceGraph& graph);
+
+/// The same work in plainer nodes, if there are any: a QLinearConv becomes DequantizeLinear, Conv
+/// and QuantizeLinear. The types and shapes of the node's inputs are known.
+std::optional<std::vector<Node>> expand(SourceGraph& graph, const Node& node);
+
+struct ExpandedOperator {
+  std::string_view op, runs_as;
+};
+/// What `expand` and `undo_dynamic_quantization` handle, for people.
+std::span<const ExpandedOperator> expanded_operators();
+
+/// Rewrites DynamicQuantizeLinear and its integer products as float products, to be calibrated.
+void undo_dynamic_quantization(SourceGraph& graph);
+
+/// Whether the node's output has the elements of its first input, in the same order.
+bool only_reshapes(const Node& node);
+
+}  // namespace cimc::importer
