@@ -1,7 +1,8 @@
 find_package(GTest CONFIG REQUIRED)
 
 # One test binary for each stage, from the folder of the same name.
-foreach(stage support machine frontend midend backend runtime tools)
+add_custom_target(unit_tests)
+foreach(stage IN LISTS CIMC_STAGES)
   file(GLOB sources CONFIGURE_DEPENDS ${stage}/*.cpp)
   if(NOT sources)
     continue()
@@ -11,6 +12,7 @@ foreach(stage support machine frontend midend backend runtime tools)
   target_compile_options(${stage}_tests PRIVATE -O0)
   target_include_directories(${stage}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${stage}_tests PRIVATE cimc_${stage} GTest::gmock_main)
+  add_dependencies(unit_tests ${stage}_tests)
   add_test(NAME ${stage} COMMAND ${stage}_tests)
 endforeach()
 
