@@ -1,0 +1,59 @@
+# The conda package: rattler-build build --recipe packaging -c conda-forge
+package:
+  name: cimc
+  version: 0.1.0
+
+source:
+  path: ..
+
+build:
+  script: ${{ PYTHON }} -m pip install . --no-build-isolation --no-deps
+  python:
+    entry_points:
+      - cimc-sweep = cimc.sweep.command:main
+      - cimc-zoo = cimc.zoo.command:main
+
+requirements:
+  build:
+    - cxx-compiler
+    - cmake
+    - ninja
+  host:
+    - python 3.11.*
+    - pip
+    - nanobind
+    - scikit-build-core
+    - libonnx 1.22.*
+    - libprotobuf
+    - libabseil
+    - onnxruntime-cpp 1.24.2 *cpu*
+    - llvmdev 22.*
+    - zlib
+    - libhwy 1.4.*
+    - fmt
+    - spdlog
+    - cli11
+    - tbb-devel
+    - tomlplusplus
+    - nlohmann_json
+    - libzip
+    - leptonica 1.87.*
+  run:
+    - python
+    - numpy
+    - onnxruntime-cpp 1.24.2 *cpu*
+    - onnxruntime 1.24.2 *cpu*
+    - onnx 1.22.*
+    - matplotlib-base
+    - distributed
+
+tests:
+  - script:
+      - cimc targets
+      - cimc-sweep --help
+      - cimc-zoo --help
+
+about:
+  summary: An ONNX compiler and bit-exact simulator for compute-in-memory accelerators
+  license: Apache-2.0
+  license_file: LICENSE
