@@ -158,7 +158,7 @@ void check_quantization(const Quantization& quantization, int64_t channels) {
   require_within("the zero point", quantization.zero, 0, UINT16_MAX);
 }
 
-void check_edge(const Edge& edge) {
+void check_layout(const Edge& edge) {
   const int64_t size = checked_size(edge.extent);
   require(checked_size("a dimension", edge.tensor.shape) == size &&
               checked_size("a dimension of the view", edge.view) == size,
@@ -167,6 +167,10 @@ void check_edge(const Edge& edge) {
   std::iota(axes.begin(), axes.end(), 0);
   require(std::ranges::is_permutation(edge.order, axes),
           "its order must list each axis of its view");
+}
+
+void check_edge(const Edge& edge) {
+  check_layout(edge);
   const bool holds_codes = edge.tensor.type == DType::kUint8 || edge.tensor.type == DType::kInt8;
   require_within("the size of a code", edge.bytes, 1, holds_codes ? 1 : 2);
   check_quantization(edge.quantization, edge.extent.channels);
@@ -206,7 +210,7 @@ void check_debug(const DebugInfo& debug, size_t layers) {
     checked_size(layer.output);
     require_all_within("a count", std::array{layer.macs, layer.weights, layer.least_activations}, 0,
                        kMaxWork << 4);
-    if (layer.source) within([] { return "its source"; }, [&] { check_edge(*layer.source); });
+    if (layer.source) within([] { return "its source"; }, [&] { check_layout(*layer.source); });
   });
   check_each("group", debug.groups, [&](const DebugInfo::Group& group) {
     require_part("layers", group.layers, described);
