@@ -18,3 +18,5 @@ endforeach()
 
 set_source_files_properties(machine/docs_test.cpp PROPERTIES COMPILE_DEFINITIONS
   CIMC_DOCS="${PROJECT_SOURCE_DIR}/docs")
+
+add_subdirectory(fuzz EXCLUDE_FROM_ALL)

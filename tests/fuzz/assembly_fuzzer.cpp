@@ -1,0 +1,20 @@
+#include <cstdint>
+#include <optional>
+
+#include "exercise.h"
+#include "machine/assembly.h"
+#include "support/error.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace cimc;
+  std::optional<Program> program;
+  try {
+    program = assemble({reinterpret_cast<const char*>(data), size}, "fuzz");
+    exercise(*program);
+  } catch (const Error&) {
+  }
+  if (!program) return 0;
+  ensure(encode_program(assemble(disassemble(*program), "dump")) == encode_program(*program),
+         "a dump assembles to other bytes");
+  return 0;
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "machine/program.h"
+
+namespace cimc {
+
+/// Changes one value of a program. Changed bytes seldom get past the loader and the verifier, and
+/// this is what reaches the simulator.
+void mutate(Program& program, uint32_t seed);
+
+}  // namespace cimc
