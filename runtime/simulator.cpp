@@ -124,8 +124,10 @@ struct Simulator::State {
       for (int64_t s = samples; s < program.batch; ++s)
         std::copy_n(codes, bytes, codes + s * bytes);
     }
+    show_memories(step, chip, /*after=*/false);
     chip.run(*step.decoded, noise_key(options.seed, NoiseSource::kRead, batch.number),
              batch.results);
+    show_memories(step, chip, /*after=*/true);
     for (size_t i = 0; i < step.outputs.size(); ++i) {
       const Binding& binding = segment.outputs[i];
       for (int64_t s = 0; s < samples; ++s) {
@@ -133,6 +135,14 @@ struct Simulator::State {
             chip.dram() + binding.address + s * step.outputs[i].code_bytes());
       }
     }
+  }
+
+  void show_memories(const SegmentStep& step, Chip& chip, bool after) const {
+    if (!options.observe_memories) return;
+    const std::span<const uint8_t> all(chip.dram(), decoded.memory.size);
+    options.observe_memories({step.decoded - decoded.segments.data(), after,
+                              all.first(step.segment->dram_bytes),
+                              all.subspan(decoded.memory.sram, program.target.sram.bytes())});
   }
 
   static void run_host(const Session& session, Batch& batch) {

@@ -21,6 +21,13 @@ struct AnalogEffects {
   static constexpr AnalogEffects none() { return {false, false, false, false, false}; }
 };
 
+/// What the shared memories hold just before a segment runs, or just after.
+struct MemoryImages {
+  int64_t segment = 0;
+  bool after = false;
+  std::span<const uint8_t> dram, sram;
+};
+
 struct SimulatorOptions {
   bool ideal = false;  // Turns off the target's analog effects.
   uint64_t seed = 0;   // Picks the chip, and its read noise.
@@ -34,6 +41,9 @@ struct SimulatorOptions {
   /// If set, it is shown the column sums that reach the ADCs of each sub-operator, in the unit of
   /// `adc_range`. It is called from many threads at once.
   std::function<void(int64_t sub, std::span<const float> sums)> observe_columns;
+
+  /// If set, it is called for each run of the program, by the thread that runs it.
+  std::function<void(const MemoryImages&)> observe_memories;
 };
 
 struct SampleResult {

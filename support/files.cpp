@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // A signal handler may take no lock, so the names sit in a fixed table of atomics.
-std::array<std::atomic<const char*>, 64> unfinished;
+std::array<std::atomic<const char*>, 4096> unfinished;
 
 void replace_unfinished(const char* from, const char* to) {
   for (auto& slot : unfinished) {

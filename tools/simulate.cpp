@@ -38,6 +38,10 @@ std::unique_ptr<SampleReader> open_data(const Data& data, std::vector<TensorInfo
   return std::make_unique<SampleReader>(*std::get<Samples*>(data), std::move(inputs));
 }
 
+void check_settings(const CompiledModel& model, const std::vector<std::string>& settings) {
+  if (!settings.empty()) changed_analog(model.program().target, settings);
+}
+
 SimulatorOptions simulator_options(const CompiledModel& model, const RunOptions& options) {
   const Program& program = model.program();
   if (program.timing_only) {

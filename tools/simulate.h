@@ -14,6 +14,9 @@ namespace cimc {
 std::unique_ptr<SampleReader> open_data(const Data& data, std::vector<TensorInfo> inputs,
                                         const Preprocessing& preprocessing);
 
+/// Refuses settings that are unknown, or that would change the program.
+void check_settings(const CompiledModel& model, const std::vector<std::string>& settings);
+
 /// With the settings applied. Refuses what the program cannot do.
 SimulatorOptions simulator_options(const CompiledModel& model, const RunOptions& options);
 

@@ -11,6 +11,7 @@ import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -65,6 +66,11 @@ def decibels(want, got):
 
 class Cimc:
     """The binary, with a scratch folder."""
+
+    binary = BINARY
+    load_arrays = staticmethod(load_arrays)
+    reference = staticmethod(reference)
+    decibels = staticmethod(decibels)
 
     def __init__(self, folder):
         self.folder = folder
@@ -150,3 +156,25 @@ def cimc(tmp_path):
 def session_cimc(tmp_path_factory):
     """The same, for fixtures that outlive a test."""
     return Cimc(tmp_path_factory.mktemp("session"))
+
+
+@pytest.fixture(scope="session")
+def digital(session_cimc, demo):
+    """The demo model on sram-edge."""
+    return session_cimc.compile(demo.model, demo.calib)
+
+
+@pytest.fixture(scope="session")
+def analog(session_cimc, demo):
+    """The demo model on pcm-64."""
+    return session_cimc.compile(demo.model, demo.calib, "--target", "pcm-64")
+
+
+@pytest.fixture(scope="session")
+def few(session_cimc, demo):
+    """The first 40 of the demo's test samples, and their labels."""
+    images = load_arrays(demo.test)["image"][:40]
+    classes = np.loadtxt(demo.labels, int)[:40]
+    np.savetxt(labels := session_cimc.path(".txt"), classes, "%d")
+    data = session_cimc.file({"image": images})
+    return SimpleNamespace(images=images, classes=classes, data=data, labels=labels)

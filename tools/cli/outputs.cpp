@@ -33,6 +33,20 @@ Outputs::Outputs(const std::vector<std::optional<fs::path>>& inputs) {
   }
 }
 
+Outputs::~Outputs() {
+  files_.clear();
+  std::error_code not_empty;
+  for (const fs::path& folder : made_folders_) fs::remove(folder, not_empty);
+}
+
+void Outputs::make_folder(const fs::path& path) {
+  std::error_code error;
+  if (fs::create_directory(path, error)) made_folders_.push_back(path);
+  if (!error) return;
+  throw Error(path.string(), fmt::format("cannot be made a folder ({})", error.message()),
+              "name one in a folder that exists, and that you may write");
+}
+
 OutputFile& Outputs::open(const fs::path& path) {
   std::error_code ignored;
   if (fs::is_regular_file(path, ignored)) {

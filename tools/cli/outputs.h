@@ -16,15 +16,19 @@ class Outputs {
  public:
   /// A folder among the inputs stands for the sample files in it.
   explicit Outputs(const std::vector<std::optional<std::filesystem::path>>& inputs);
+  ~Outputs();
 
   /// Refuses a path that names an input or another output.
   OutputFile& open(const std::filesystem::path& path);
   OutputFile* open(const std::optional<std::filesystem::path>& path);
 
+  /// Unless it exists. It is removed again if it stays empty.
+  void make_folder(const std::filesystem::path& path);
+
   void commit();
 
  private:
-  std::vector<std::filesystem::path> inputs_;
+  std::vector<std::filesystem::path> inputs_, made_folders_;
   std::deque<OutputFile> files_;
 };
 

@@ -14,8 +14,10 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
 #include "tools/layers.h"
+#include "tools/simulate.h"
 #include "tools/summary.h"
 #include "tools/trace.h"
+#include "tools/vectors.h"
 
 namespace cimc::cli {
 namespace {
@@ -142,7 +144,10 @@ void run(const RunArguments& arguments) {
   Outputs outputs({arguments.program, arguments.input, arguments.labels});
   OutputFile* result_file = outputs.open(arguments.output);
   OutputFile* trace_file = outputs.open(arguments.trace);
+  if (arguments.vectors) outputs.make_folder(*arguments.vectors);
   const CompiledModel model = CompiledModel::load(arguments.program);
+
+  check_settings(model, arguments.options.settings);
 
   std::optional<Trials> trials;
   if (arguments.input) trials.emplace(model, arguments);
@@ -154,6 +159,12 @@ void run(const RunArguments& arguments) {
       [&] {
         if (trials) trials->run(result_file);
       });
+  if (arguments.vectors) {
+    write_vectors(model, *arguments.input, arguments.options,
+                  [&](const std::string& name) -> OutputFile& {
+                    return outputs.open(*arguments.vectors / name);
+                  });
+  }
   outputs.commit();
 
   if (arguments.json) {

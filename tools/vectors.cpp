@@ -1,0 +1,110 @@
+#include "tools/vectors.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+#include "machine/assembly.h"
+#include "machine/encoding.h"
+#include "support/log.h"
+#include "tools/simulate.h"
+
+namespace cimc {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+
+void write_hex(OutputFile& file, std::string_view comment, int64_t address, Bytes bytes) {
+  constexpr size_t kPerLine = 16;
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  file.write(fmt::format("// {}: {} bytes\n@{:x}\n", comment, bytes.size(), address));
+  std::string line;
+  for (size_t at = 0; at < bytes.size(); at += kPerLine) {
+    line.clear();
+    for (const std::byte byte : bytes.subspan(at, std::min(kPerLine, bytes.size() - at))) {
+      line +=
+          {kDigits[std::to_integer<int>(byte) >> 4], kDigits[std::to_integer<int>(byte) & 15], ' '};
+    }
+    line.back() = '\n';
+    file.write(line);
+  }
+}
+
+void write_whole(OutputFile& file, std::string_view comment, Bytes bytes) {
+  write_hex(file, comment, 0, bytes);
+  file.close();
+}
+
+void write_code(OutputFile& file, const Segment& segment) {
+  int64_t address = 0;
+  for (EngineId engine = 0; engine < std::ssize(segment.queues); ++engine) {
+    const std::string code = encode_queue(segment.queues[engine]);
+    write_hex(file, engine_name(engine), address, std::as_bytes(std::span(code)));
+    address += std::ssize(code);
+  }
+  file.close();
+}
+
+void write_preloaded_arrays(OutputFile& file, const Program& program) {
+  const Target& target = program.target;
+  std::map<int64_t, std::vector<Preload>> by_array;
+  for (const Preload& preload : program.preloads) {
+    by_array[preload.core * target.cores.arrays + preload.seat.array].push_back(preload);
+  }
+  for (const auto& [number, preloads] : by_array) {
+    std::vector<int8_t> cells(target.array.rows * target.array.cols);
+    for (const auto& [core, seat, src] : preloads) {
+      const SubOperator& sub = program.sub_operators[seat.sub];
+      for_each_weight_run(
+          sub.tile, sub.rows, sub.cols, [&](int64_t row, Range cols, int64_t offset) {
+            const int64_t cell = (seat.row + row - sub.rows.begin) * target.array.cols + seat.col +
+                                 cols.begin - sub.cols.begin;
+            std::copy_n(&program.weights[src + offset], cols.size(), &cells[cell]);
+          });
+    }
+    write_hex(file, fmt::format("core {}, array {}", preloads[0].core, preloads[0].seat.array),
+              number * std::ssize(cells), std::as_bytes(std::span(cells)));
+  }
+  file.close();
+}
+
+}  // namespace
+
+void write_vectors(const CompiledModel& model, const Data& inputs, const RunOptions& options,
+                   const std::function<OutputFile&(const std::string&)>& open) {
+  const Progress progress("writing test vectors");
+  const Program& program = model.program();
+  SimulatorOptions chip = simulator_options(model, options);
+  const auto reader = open_data(inputs, program.inputs, program.preprocessing);
+  std::vector<Tensors> batch;
+  for (std::optional<Tensors> sample;
+       std::ssize(batch) < program.batch && (sample = reader->next());) {
+    batch.push_back(*std::move(sample));
+  }
+  chip.observe_memories = [&](const MemoryImages& images) {
+    const std::string_view when = images.after ? "after" : "before";
+    for (const auto& [name, bytes] :
+         {std::pair("dram", images.dram), std::pair("sram", images.sram)}) {
+      write_whole(open(fmt::format("segment{}_{}_{}.hex", images.segment, name, when)),
+                  fmt::format("{} {} segment {}", name, when, images.segment),
+                  std::as_bytes(bytes));
+    }
+  };
+  SampleList samples(batch);
+  Simulator(program, model.code(), chip).run(samples, [](const SampleResult&) {});
+
+  for (int64_t index = 0; const auto& step : program.steps) {
+    if (const auto* segment = std::get_if<Segment>(&step)) {
+      write_code(open(fmt::format("segment{}_code.hex", index++)), *segment);
+    }
+  }
+  if (program.target.array.rewritable) {
+    write_whole(open("weights.hex"), "weights", std::as_bytes(std::span(program.weights)));
+  } else {
+    write_preloaded_arrays(open("arrays.hex"), program);
+  }
+}
+
+}  // namespace cimc
