@@ -121,12 +121,8 @@ void Lowering::define(TensorId id, View view) {
   if (whole && draft.values[whole->value].layer != kAbsent) {
     Value& value = draft.values[whole->value].value;
     if (!value.source) value.name = tensor.name;
-    if (!value.source && tensor.original) {
+    if (!value.source && tensor.original && is_float(tensor.type)) {
       value.source = make_edge(tensor.info(), view.layout);
-      if (view.coding) {
-        value.source->quantization = {std::vector(view.channels.size(), view.coding->scale),
-                                      view.coding->zero};
-      }
       value.source_channels = whole->places;
       if (std::ranges::is_sorted(whole->places)) value.source_channels.clear();
     }
@@ -172,8 +168,7 @@ void Lowering::leave(TensorId id) {
   const auto is_a_layers_output = [&] {
     const std::optional<Draft::Cover> whole = draft.cover(held);
     return whole && std::ranges::is_sorted(whole->places) &&
-           draft.values[whole->value].layer != kAbsent &&
-           draft.values[whole->value].outputs.empty();
+           draft.values[whole->value].layer != kAbsent;
   };
   if (!is_a_layers_output()) held = with_channels_in_order(held);
   if (!is_a_layers_output()) {
