@@ -77,9 +77,21 @@ Network without_weights(Network network) {
   return network;
 }
 
+/// A generated program that fails its checks is our bug, and must not pass for one that does not
+/// fit.
+template <class Check>
+auto check_own(Check check) {
+  try {
+    return check();
+  } catch (const Error& error) {
+    internal_error(error.what());
+  }
+}
+
 Program plan(const Network& network, const Target& target, const PlanOptions& options) {
   return generate(network, target, options, [&](const Program& candidate) {
-    const Timing timing = time_program(candidate, order_code(candidate, network.name));
+    const ProgramCode code = check_own([&] { return order_code(candidate, network.name); });
+    const Timing timing = time_program(candidate, code);
     return Measurement{timing.cycles, timing.events};
   });
 }
@@ -216,7 +228,8 @@ CompiledModel QuantizedModel::compile(const Target& target, const PlanOptions& o
   const Network& network = state_->network;
   Program program = staged("planning", [&] { return plan(network, target, options); });
   program.preprocessing = state_->preprocessing;
-  auto compiled = std::make_shared<CompiledModel::State>(std::move(program), network.name);
+  auto compiled = check_own(
+      [&] { return std::make_shared<CompiledModel::State>(std::move(program), network.name); });
   compiled->reference = state_->reference;
   if (target.analog && !network.timing_only) {
     if (state_->adc_samples.empty()) {
@@ -232,7 +245,7 @@ CompiledModel QuantizedModel::compile(const Target& target, const PlanOptions& o
 Statistics QuantizedModel::measure(const Target& target, const PlanOptions& options) const {
   std::call_once(state_->stripped, [&] { state_->weightless = without_weights(state_->network); });
   const Program program = plan(state_->weightless, target, options);
-  const ProgramCode code = order_code(program, state_->network.name);
+  const ProgramCode code = check_own([&] { return order_code(program, state_->network.name); });
   return gather_statistics(program, code, time_program(program, code));
 }
 
