@@ -54,8 +54,10 @@ Ort::SessionOptions to_ort(const SessionOptions& options) {
   result.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
   result.AddConfigEntry("session.load_model_format", "ONNX");
   result.AddConfigEntry("session.intra_op.allow_spinning", "0");
-  // It folds a zero Pad into MaxPool, whose padding is not zero.
-  result.AddConfigEntry("optimization.disable_specified_optimizers", "Pad_Fusion");
+  // One folds a zero Pad into MaxPool, whose padding is not zero. The other can swallow a Conv
+  // whose result is also an output.
+  result.AddConfigEntry("optimization.disable_specified_optimizers",
+                        "Pad_Fusion;ConvAddActivationFusion");
   for (const auto& [name, tensor] : options.initializers) {
     std::vector<Ort::Value> values;
     values.push_back(borrow(tensor));

@@ -88,8 +88,9 @@ def judge(problem):
             return Verdict("simulator", f"{plan}: {error}")
         if difference := first_difference(exact, outputs):
             return Verdict("wrong output", f"{plan}: {difference}")
+        if not matches:  # Statistics take as long as the simulation.
+            uses_host = bool(program.statistics["host_ops"])
         matches += 1
-        uses_host = bool(program.statistics["host_ops"])
     return Verdict(exact=matches, refused=refusals, uses_host=uses_host)
 
 

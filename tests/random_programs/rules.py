@@ -188,7 +188,7 @@ def pool(b, x):
     largest, ceil = b.chance(0.5), b.chance(0.25)
     attributes, sizes = window(b, x.shape[1:], dilated=largest, ceil=ceil)
     # ONNX Runtime's own divisor is wrong in the cases left out.
-    if not (largest or ceil) and attributes["pads"][:2] == attributes["pads"][2:]:
+    if not (largest or ceil) and (b.opset < 19 or len(set(attributes["pads"])) == 1):
         attributes["count_include_pad"] = b.chance(0.5)
     op = "MaxPool" if largest else "AveragePool"
     return b.op(op, x, ceil_mode=ceil, to=(x.shape[0], *sizes), **attributes)
