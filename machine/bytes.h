@@ -18,9 +18,14 @@ inline void put_unsigned(std::string& out, uint64_t value) {
   out += static_cast<char>(value);
 }
 
-inline void put_signed(std::string& out, int64_t value) {
-  put_unsigned(out, (static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63));
+constexpr uint64_t zigzag(int64_t value) {
+  return (static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63);
 }
+constexpr int64_t unzigzag(uint64_t value) {
+  return static_cast<int64_t>((value >> 1) ^ -(value & 1));
+}
+
+inline void put_signed(std::string& out, int64_t value) { put_unsigned(out, zigzag(value)); }
 
 /// Reads bytes that nothing vouches for.
 class ByteReader {
@@ -46,10 +51,7 @@ class ByteReader {
     refuse("a number is too long");
   }
 
-  int64_t get_signed() {
-    const uint64_t value = get_unsigned();
-    return static_cast<int64_t>((value >> 1) ^ -(value & 1));
-  }
+  int64_t get_signed() { return unzigzag(get_unsigned()); }
 
   /// A number of items that each take `item_bytes` or more of what is left.
   size_t get_count(size_t item_bytes = 1) {

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
-#include <utility>
 
+#include "machine/limits.h"
 #include "machine/opcodes.h"
 
 namespace cimc {
@@ -21,9 +20,66 @@ struct History {
   }
 
   std::array<Numbers, kOpcodeCount> last;
-  std::map<EngineId, int64_t> waited;
   int64_t piece = 0;
+  std::vector<int64_t> waited_by_engine;
+  std::array<int64_t, kDramEngines + kCoreEngines> waited_by_unit{};
 };
+
+/// Most waits are for an engine's next instructions, or for the same count on many cores.
+class WaitCounts {
+ public:
+  static constexpr uint64_t kGuesses = 3;
+
+  WaitCounts(History& history, EngineId engine)
+      : on_engine_(slot(history.waited_by_engine, engine)),
+        on_unit_(history.waited_by_unit[static_cast<size_t>(unit_of(engine))]) {}
+
+  std::array<int64_t, kGuesses> guesses() const {
+    return {wrapping_add(on_engine_, 1), wrapping_add(on_engine_, 2), on_unit_};
+  }
+  int64_t last() const { return on_engine_; }
+  void record(int64_t count) { on_engine_ = on_unit_ = count; }
+
+ private:
+  static int64_t& slot(std::vector<int64_t>& counts, EngineId engine) {
+    if (engine >= std::ssize(counts)) counts.resize(engine + 1);
+    return counts[engine];
+  }
+
+  int64_t &on_engine_, &on_unit_;
+};
+
+bool is_engine(EngineId engine) { return 0 <= engine && engine < engine_count(kMaxCores); }
+
+void put_waits(std::string& out, const std::vector<Wait>& waits, History& history) {
+  EngineId previous = 0;
+  for (const Wait& wait : waits) {
+    ensure(is_engine(wait.engine), "a wait names no engine");
+    WaitCounts counts(history, wait.engine);
+    const auto guesses = counts.guesses();
+    const uint64_t guess = std::ranges::find(guesses, wait.count) - guesses.begin();
+    put_unsigned(out, guess + (WaitCounts::kGuesses + 1) * zigzag(wait.engine - previous));
+    if (guess == WaitCounts::kGuesses) put_signed(out, wrapping_sub(wait.count, counts.last()));
+    counts.record(wait.count);
+    previous = wait.engine;
+  }
+}
+
+std::vector<Wait> get_waits(ByteReader& in, size_t size, History& history) {
+  if (size > in.left()) in.refuse("it ends within an instruction");
+  std::vector<Wait> waits(size);
+  EngineId previous = 0;
+  for (Wait& wait : waits) {
+    const uint64_t head = in.get_unsigned(), guess = head % (WaitCounts::kGuesses + 1);
+    wait.engine = previous += unzigzag(head / (WaitCounts::kGuesses + 1));
+    if (!is_engine(wait.engine)) in.refuse("a wait names no engine");
+    WaitCounts counts(history, wait.engine);
+    wait.count = guess < WaitCounts::kGuesses ? counts.guesses()[guess]
+                                              : wrapping_add(counts.last(), in.get_signed());
+    counts.record(wait.count);
+  }
+  return waits;
+}
 
 /// Writes a mask of the differences that are not zero, then those. Bit 0 stands for the piece.
 void put_differences(std::string& out, int64_t piece, const Numbers& numbers, const Numbers& base) {
@@ -50,11 +106,7 @@ void add_differences(ByteReader& in, size_t opcode, int64_t& piece, Numbers& num
 void put_instruction(std::string& out, const Instruction& instruction, History& history) {
   const size_t opcode = instruction.operation.index();
   put_unsigned(out, opcode + kOpcodeSlots * instruction.waits.size());
-  for (const Wait& wait : instruction.waits) {
-    put_unsigned(out, wait.engine);
-    put_signed(out,
-               wrapping_sub(wait.count, std::exchange(history.waited[wait.engine], wait.count)));
-  }
+  put_waits(out, instruction.waits, history);
   const Numbers numbers = numbers_of(instruction.operation);
   put_differences(out, wrapping_sub(instruction.piece, history.piece), numbers,
                   history.last[opcode]);
@@ -65,13 +117,7 @@ void put_instruction(std::string& out, const Instruction& instruction, History& 
 Instruction get_instruction(ByteReader& in, History& history) {
   const uint64_t head = in.get_unsigned(), opcode = head % kOpcodeSlots;
   if (opcode >= kOpcodeCount) in.refuse("an opcode is unknown");
-  if (head / kOpcodeSlots > in.left()) in.refuse("it ends within an instruction");
-  std::vector<Wait> waits(head / kOpcodeSlots);
-  for (Wait& wait : waits) {
-    wait.engine = static_cast<EngineId>(in.get_unsigned());
-    int64_t& waited = history.waited[wait.engine];
-    wait.count = waited = wrapping_add(waited, in.get_signed());
-  }
+  std::vector<Wait> waits = get_waits(in, head / kOpcodeSlots, history);
   add_differences(in, opcode, history.piece, history.last[opcode]);
   return {make_operation(opcode, history.last[opcode]), std::move(waits), history.piece};
 }

@@ -9,6 +9,8 @@ namespace cimc {
 /// Any address, stride, size or index, and so the size of any memory.
 inline constexpr int64_t kMaxNumber = INT32_MAX;
 
+inline constexpr int64_t kMaxCores = 1024;
+
 /// In a whole program, with its loops unrolled.
 inline constexpr int64_t kMaxInstructions = 1 << 22, kMaxWaits = 1 << 24;
 

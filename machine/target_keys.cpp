@@ -1,5 +1,7 @@
 #include "machine/target_keys.h"
 
+#include "machine/limits.h"
+
 namespace cimc {
 namespace {
 
@@ -12,7 +14,7 @@ std::vector<TargetKey> digital_keys(Target& t) {
   return {
       {"name", &t.name, 0, 0, "Shown in reports", kOptional},
       {"clock_mhz", &t.clock_mhz, 1e-3, 1e6, "Turns cycles into time"},
-      {"cores.count", &t.cores.count, 1, kKi, "Cores"},
+      {"cores.count", &t.cores.count, 1, kMaxCores, "Cores"},
       {"cores.arrays", &t.cores.arrays, 1, 4 * kKi, "Arrays in each core"},
       {"cores.local_kib", &t.cores.local_kib, 1, 256 * kKi, "Each core's local buffer"},
       {"cores.accumulators", &t.cores.accumulators, 1, 64 * kMi, "Each core's int32 accumulators"},

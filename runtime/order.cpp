@@ -13,30 +13,6 @@
 namespace cimc {
 namespace {
 
-/// Refuses a program that is too long, before any memory is spent on it.
-void check_length(const Program& program, std::string_view where) {
-  double instructions = 0, waits = 0;  // Loop counts may be anything, and these cannot overflow.
-  for (const auto& step : program.steps) {
-    const auto* segment = std::get_if<Segment>(&step);
-    if (!segment) continue;
-    for (const Queue& queue : segment->queues) {
-      for (const Loop& loop : queue) {
-        const auto rounds = static_cast<double>(loop.count);
-        instructions += rounds * static_cast<double>(loop.body.size());
-        for (const Instruction& instruction : loop.body) {
-          waits += rounds * static_cast<double>(instruction.waits.size());
-        }
-      }
-    }
-  }
-  if (instructions <= kMaxInstructions && waits <= kMaxWaits) return;
-  throw Error(where,
-              fmt::format("the program runs {:.0f} instructions with {:.0f} waits, and the limits "
-                          "are {} and {}",
-                          instructions, waits, kMaxInstructions, kMaxWaits),
-              "use a smaller batch or input, or a target with larger memories");
-}
-
 void check_waits(const SegmentCode& code, std::string_view where) {
   for (int32_t engine = 0; engine < std::ssize(code.queues); ++engine) {
     for (int32_t index = 0; index < std::ssize(code.queues[engine]); ++index) {
@@ -114,6 +90,29 @@ void sort_instructions(SegmentCode& code, std::string_view where) {
 }
 
 }  // namespace
+
+void check_length(const Program& program, std::string_view where) {
+  double instructions = 0, waits = 0;  // Loop counts may be anything, and these cannot overflow.
+  for (const auto& step : program.steps) {
+    const auto* segment = std::get_if<Segment>(&step);
+    if (!segment) continue;
+    for (const Queue& queue : segment->queues) {
+      for (const Loop& loop : queue) {
+        const auto rounds = static_cast<double>(loop.count);
+        instructions += rounds * static_cast<double>(loop.body.size());
+        for (const Instruction& instruction : loop.body) {
+          waits += rounds * static_cast<double>(instruction.waits.size());
+        }
+      }
+    }
+  }
+  if (instructions <= kMaxInstructions && waits <= kMaxWaits) return;
+  throw Error(where,
+              fmt::format("the program runs {:.0f} instructions with {:.0f} waits, and the limits "
+                          "are {} and {}",
+                          instructions, waits, kMaxInstructions, kMaxWaits),
+              "use a smaller batch or input, or a target with larger memories");
+}
 
 std::string describe(const SegmentCode& code, SegmentCode::Place place) {
   return fmt::format("instruction {} of {} (`{}`)", place.index + 1, engine_name(place.engine),

@@ -3,21 +3,25 @@
 #include <algorithm>
 #include <cmath>
 #include <queue>
+#include <span>
 
 #include "machine/instruction_cost.h"
 #include "runtime/port.h"
 #include "runtime/semaphores.h"
+#include "support/error.h"
 
 namespace cimc {
 namespace {
 
+using Queues = std::vector<std::span<const Instruction>>;  // By engine.
+
 /// Runs one segment from event to event.
 class Timeline {
  public:
-  Timeline(const Program& program, const SegmentCode& code, CostRules& costs, Timing& timing,
+  Timeline(const Program& program, const Queues& queues, CostRules& costs, Timing& timing,
            double start)
       : program_(program),
-        queues_(code.queues),
+        queues_(queues),
         costs_(costs),
         timing_(timing),
         spans_(timing.spans.emplace_back(queues_.size())),
@@ -38,6 +42,9 @@ class Timeline {
       idle_.clear();
       couple_ports();
     } while (take_next_events());
+    for (EngineId engine = 0; engine < std::ssize(queues_); ++engine) {
+      ensure(semaphores_.count(engine) == std::ssize(queues_[engine]), "the code deadlocks");
+    }
     return now_;
   }
 
@@ -145,7 +152,7 @@ class Timeline {
   }
 
   const Program& program_;
-  const std::vector<std::vector<Instruction>>& queues_;
+  const Queues& queues_;
   CostRules& costs_;
   Timing& timing_;
   std::vector<std::vector<Span>>& spans_;  // Their sizes say how far each engine has got.
@@ -157,18 +164,40 @@ class Timeline {
   double now_;
 };
 
-}  // namespace
-
-Timing time_program(const Program& program, const ProgramCode& code) {
+Timing time_segments(const Program& program, const std::vector<Queues>& segments) {
   Timing timing{.layer_events = std::vector<Events>(program.layers.size())};
   CostRules costs(program);
-  for (const SegmentCode& segment : code) {
+  for (const Queues& segment : segments) {
     const auto start = static_cast<double>(timing.cycles);
     const double end = Timeline(program, segment, costs, timing, start).run();
     constexpr double kRoundingError = 1e-4;
     timing.cycles = static_cast<int64_t>(std::ceil(end - kRoundingError));
   }
   return timing;
+}
+
+}  // namespace
+
+Timing time_program(const Program& program, const ProgramCode& code) {
+  std::vector<Queues> segments;
+  for (const SegmentCode& segment : code) {
+    segments.emplace_back(segment.queues.begin(), segment.queues.end());
+  }
+  return time_segments(program, segments);
+}
+
+Timing time_straight_code(const Program& program) {
+  std::vector<Queues> segments;
+  for (const auto& step : program.steps) {
+    const auto* segment = std::get_if<Segment>(&step);
+    if (!segment) continue;
+    Queues& queues = segments.emplace_back();
+    for (const Queue& queue : segment->queues) {
+      ensure(queue.empty() || (queue.size() == 1 && queue[0].count == 1), "the code has loops");
+      queues.push_back(queue.empty() ? Queues::value_type() : queue[0].body);
+    }
+  }
+  return time_segments(program, segments);
 }
 
 }  // namespace cimc

@@ -24,4 +24,8 @@ struct Timing {
 /// Times a program. That does not depend on data, so it reads no weights.
 Timing time_program(const Program& program, const ProgramCode& code);
 
+/// The same for the compiler's candidates, which have no loops yet. It times their code in place,
+/// which is twice as fast, and trusts their waits.
+Timing time_straight_code(const Program& program);
+
 }  // namespace cimc

@@ -54,7 +54,9 @@ class SegmentVerifier {
       dram.add({constant.address, std::ssize(constant.bytes)});
     }
     Clocks clocks(code_);
-    for (const SegmentCode::Place place : code_.order) {
+    for (size_t i = 0; i < code_.order.size(); ++i) {
+      prefetch(i);
+      const SegmentCode::Place place = code_.order[i];
       within([&] { return describe(code_, place); }, [&] { check(place, clocks.start(place)); });
     }
     for (const Binding& output : segment_.outputs) {
@@ -69,6 +71,19 @@ class SegmentVerifier {
   Memory& memory(Space space, int64_t core = 0) {
     constexpr int64_t kOwnSpaces = 3;
     return memories_[static_cast<int64_t>(space) + (space < Space::kLocal ? 0 : kOwnSpaces * core)];
+  }
+
+  /// The order hops between hundreds of queues, which is more than the host's prefetcher follows.
+  void prefetch(size_t now) const {
+    constexpr size_t kAhead = 4, kCacheLine = 64;
+    if (now + 2 * kAhead >= code_.order.size()) return;
+    const auto at = [&](size_t i) {
+      return &code_.queues[code_.order[i].engine][code_.order[i].index];
+    };
+    for (size_t byte = 0; byte < sizeof(Instruction) + kCacheLine; byte += kCacheLine) {
+      __builtin_prefetch(reinterpret_cast<const char*>(at(now + 2 * kAhead)) + byte);
+    }
+    __builtin_prefetch(at(now + kAhead)->waits.data());
   }
 
   Footprint footprint_of(const Binding& binding) const {

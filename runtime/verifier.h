@@ -27,7 +27,10 @@ std::string describe(const SegmentCode& code, SegmentCode::Place place);
 /// The code of each Segment among a program's steps, in order.
 using ProgramCode = std::vector<SegmentCode>;
 
-/// Unrolls and orders the code. Refuses a deadlock, but checks nothing else.
+/// Refuses a program that has too many instructions or waits, without unrolling it.
+void check_length(const Program& program, std::string_view where);
+
+/// Unrolls and orders the code. Refuses a deadlock or too much code, but checks nothing else.
 ProgramCode order_code(const Program& program, std::string_view where);
 
 /// The same, but also refuses a program that has an inconsistent table, leaves a memory, reads what

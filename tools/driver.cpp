@@ -89,11 +89,12 @@ auto check_own(Check check) {
 }
 
 Program plan(const Network& network, const Target& target, const PlanOptions& options) {
-  return generate(network, target, options, [&](const Program& candidate) {
-    const ProgramCode code = check_own([&] { return order_code(candidate, network.name); });
-    const Timing timing = time_program(candidate, code);
+  Program program = generate(network, target, options, [&](const Program& candidate) {
+    const Timing timing = time_straight_code(candidate);
     return Measurement{timing.cycles, timing.events};
   });
+  check_length(program, network.name);  // Unlike the other checks, a sound compiler can fail it.
+  return program;
 }
 
 std::vector<OutputNoise> output_noise(const CompiledModel& model, const Reference& reference) {

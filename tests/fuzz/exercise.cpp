@@ -76,12 +76,6 @@ void exercise(const Program& program) {
   if (!quick_to_verify(program)) return;
   const ProgramCode code = verify(program, "fuzz");
   const Timing timing = time_program(program, code);
-  for (size_t segment = 0; segment < code.size(); ++segment) {
-    for (size_t engine = 0; engine < code[segment].queues.size(); ++engine) {
-      ensure(timing.spans[segment][engine].size() == code[segment].queues[engine].size(),
-             "the timing ended early");
-    }
-  }
   if (!quick_to_simulate(program, timing.events)) return;
 
   SimulatorOptions options{.age_seconds = 3600};

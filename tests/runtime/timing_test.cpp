@@ -119,6 +119,12 @@ TEST(Timing, SegmentsFollowEachOtherAndEventsGoToTheirLayers) {
   EXPECT_EQ(timing.layer_events[1].sram_bytes, 512);
 }
 
+TEST(Timing, StraightCodeIsTimedInPlace) {
+  const Program program = assemble(
+      "segment {code {fetch {fetch channels=160} feed0 {feed after fetch=1  feed}}}", "a.s");
+  EXPECT_EQ(time_straight_code(program).cycles, 10 + 80 + 2);
+}
+
 TEST(Port, AgreesWithSharingFromScratchAtEveryEvent) {
   struct Flow {
     EngineId id;
