@@ -263,7 +263,11 @@ Placement place(const Network& network, const Target& target, const PlanOptions&
     const auto all = mapping_candidates(tenant.shape, target, options, tenant.layer->name);
     for (const Mapping& mapping : shortlist(all, tenant.shape, target))
       add_options(tenant, mapping, count, target, options);
-    if (tenant.options.empty()) refuse(tenants, network, target);
+    if (tenant.options.empty()) {
+      throw Error(fmt::format("layer '{}'", tenant.layer->name),
+                  "it does not fit one core's arrays, nor the partial sums of several the SRAM",
+                  "raise cores.arrays or sram.kib, or use another --mapping");
+    }
   }
 
   // The lowest price for an array at which all that the layers ask for still fits.

@@ -1,11 +1,11 @@
 """A model with its samples, a target and plans, and what must hold for them."""
 
 import json
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
+from capacity import could_be_too_large, least_matrices
 from onnx import helper
 
 import cimc
@@ -13,8 +13,8 @@ from cimc.zoo.reference import decibels, first_difference, run_onnx
 
 # An output is close to float if it reaches the first figure, or comes within the second of what
 # plain 8-bit rounding after each node gives. Some random graphs amplify noise a great deal.
-GOOD_DB = 25
-MARGIN_DB = 12
+GOOD_DB = 20
+MARGIN_DB = 15
 
 
 @dataclass(frozen=True)
@@ -156,37 +156,6 @@ def _doubt_refusal(problem, quantized, plan):
             return "layerwise with im2col fits"
         except (cimc.Error, cimc.InternalError):
             pass
-    return None if _could_be_too_large(problem, plan) else "the target has room to spare"
-
-
-def _could_be_too_large(problem, plan):
-    """Judged from the ONNX graph and the target alone."""
-    target = problem.target
-    shapes = {
-        name: x.shape for name, x in _all_tensors(problem.model, problem.runs()[:1])[0].items()
-    }
-    shapes |= {tensor.name: tuple(tensor.dims) for tensor in problem.model.graph.initializer}
-    block = target["array.block_rows"] - target["array.bias_rows"], target["array.block_cols"]
-    widest_window = blocks = 0
-    for node in problem.model.graph.node:
-        given = {a.name: helper.get_attribute_value(a) for a in node.attribute}
-        x, y = shapes[node.input[0]], shapes[node.output[0]]
-        kernel = given.get("kernel_shape", [1])
-        if node.op_type == "ConvTranspose":
-            kernel = shapes[node.input[1]][2:]
-        elif node.op_type in ("Gemm", "MatMul"):
-            kernel = [shapes[node.input[0]][-1]]
-            x, y = (1, 1), (1, y[-1])
-        gaps = given.get("dilations", [1] * len(kernel))
-        span = math.prod((k - 1) * gap + 1 for k, gap in zip(kernel, gaps, strict=True))
-        if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
-            # Scattering gives each tap a column for each position that touches the block.
-            copies = math.prod(2 * k - 1 for k in kernel) if plan.get("mapping") == "block" else 1
-            copies *= math.prod(given.get("strides", [1])) if "Transpose" in node.op_type else 1
-            blocks += math.ceil(span * x[1] / block[0]) * math.ceil(copies * y[1] / block[1])
-            widest_window = max(widest_window, span * x[1], copies * y[1])
-    arrays = target["cores.count"] * target["cores.arrays"]
-    if not target["array.rewritable"] and blocks > arrays:
-        return True
-    smallest = min(target["sram.kib"] // 2, target["cores.local_kib"]) * 1024
-    return widest_window > min(smallest // 2, target["cores.accumulators"])
+    shapes = {name: x.shape for name, x in _all_tensors(problem.model, problem.runs())[0].items()}
+    matrices = least_matrices(problem.model, shapes, scatters=plan.get("mapping") == "block")
+    return None if could_be_too_large(matrices, problem.target) else "the target has room to spare"

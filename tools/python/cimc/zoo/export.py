@@ -77,6 +77,8 @@ def _seed_weights(model: Any, samples: Any) -> None:
     for norm in norms:
         norm.momentum = None  # Its statistics become those of the samples.
         norm.train()
+        if getattr(norm, "bias", None) is not None:
+            norm.bias += 1  # With half of all units off, a deep random network amplifies noise.
     if norms:
         model(samples)
 
