@@ -9,6 +9,9 @@
 namespace cimc::importer {
 namespace {
 
+/// How many times a ConvTranspose's weights may grow with the zeros of its sub-pixel form.
+constexpr double kMaxSubPixelGrowth = 1024;
+
 /// Where a Conv's weights are in the source's tensor: output `o` has the weight for input channel
 /// `c` of its group and tap `t` at `o * stride + offsets[c * taps + t]`.
 struct Filters {
@@ -237,8 +240,9 @@ void lower_conv_transpose(Lowering& l, const Node& node) {
   const Shape& w = l.shape(node.inputs[1]);
   const int64_t phases = y.source.stride * x.source.stride, per_group = w[1];
   const Shape filter{w[0] / groups, y.conv.window.kernel, x.conv.window.kernel};
-  check_size({groups, phases, per_group, filter[0], filter[1], filter[2]}, false,
-             l.source.where(node));
+  const double growth = static_cast<double>(phases) * static_cast<double>(filter[1] * filter[2]) /
+                        static_cast<double>(y.source.kernel * x.source.kernel);
+  if (growth > kMaxSubPixelGrowth) refuse("its strides or dilations dwarf its kernel");
 
   const Weights weights(l, node.inputs[1]);
   std::vector<float> spread;

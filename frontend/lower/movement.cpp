@@ -11,7 +11,8 @@ constexpr const char* kTangled = "it cuts across the axes of an earlier Transpos
 /// Defines the node's output as its input, reshaped to `shape` and transposed by `order`.
 void permute(Lowering& l, const Node& node, const Shape& shape, const Shape& order) {
   const TensorId input = node.inputs[0];
-  if (!l.on_accelerator(input)) {
+  // Left to an Edge, a DepthToSpace that only the host reads would run there.
+  if (!l.on_accelerator(input) && !node.is("DepthToSpace")) {
     HostView view = *l.host_view(input);
     const std::optional<Layout> layout = transposed(view.layout, shape, order);
     if (!layout) refuse(kTangled);
@@ -65,6 +66,7 @@ void lower_block_shuffle(Lowering& l, const Node& node) {
   if (element_count(in) != element_count(l.shape(node.outputs[0]))) {
     l.source.reject(node, "its blocks do not divide its input");
   }
+
   if (node.is("SpaceToDepth")) {
     permute(l, node, {n, c, h / b, b, w / b, b}, {0, 3, 5, 1, 2, 4});
   } else if (node.text("mode", "DCR") == "DCR") {

@@ -108,7 +108,7 @@ constexpr Operator kOperators[] = {
     {"Split", lower_split, Role::kSelection, true, kPicking, kNotBatch},
     {"Slice", lower_slice, Role::kSelection, true, kPicking, kNotBatch},
     {"Gather", lower_gather, Role::kSelection, true, kPicking, kNotBatch},
-    {"Pad", lower_pad, Role::kSelection, false,
+    {"Pad", lower_pad, Role::kSelection, true,
      "the padding of the next layer; else addressing or a resample",
      "zeros, or reflect, edge or wrap; not along the batch"},
     {"Expand", lower_repeat, Role::kSelection, true, kPicking, kNotBatch},

@@ -1,6 +1,7 @@
-// The graph is lowered twice. A trial without weights shows which nodes the accelerator refuses;
-// the light nodes that only lead to those then join them on the host, where that saves a crossing
-// or a rounding.
+// Trials without weights show which nodes the accelerator refuses. The light nodes that only lead
+// to those then join them on the host, where that saves a crossing or a rounding. The real lowering
+// comes once a trial changes nothing, so no node is ever refused after it has begun to change a
+// layer.
 
 #include "frontend/lower/partition.h"
 
@@ -12,6 +13,7 @@
 
 #include "frontend/lower/operators.h"
 #include "support/error.h"
+#include "support/session.h"
 
 namespace cimc::importer {
 namespace {
@@ -74,6 +76,9 @@ void lower_node(Lowering& l, const Node& node, Placement& placement) {
   const Operator* op = find_operator(node);
   if (!op) refuse("the accelerator has no such operator");
   check_tensors(l.source, node, *op);
+  if (std::ranges::all_of(node.reads(), [&](TensorId id) { return l.source.is_constant(id); })) {
+    refuse("its result is a constant");
+  }
   const bool may_follow = op->role != Role::kAnchor && op->role != Role::kEdge;
   if (may_follow && follows_host(l, node, placement.host_bound)) {
     refuse("it follows a host operator, where it stays in float and saves a crossing");
@@ -148,7 +153,11 @@ void keep_tails_in_float(const SourceGraph& source, Placements& placements) {
 
 Network partition(SourceGraph& source, const ImportOptions& options) {
   Placements placements(source.nodes.size());
-  if (!options.strict) {
+  const auto count_accelerated = [&] {
+    return std::ranges::count(placements, "", &Placement::reason);
+  };
+  for (int64_t before = -1; !options.strict && before != count_accelerated();) {
+    before = count_accelerated();
     Lowering trial(source, /*with_weights=*/false);
     lower_all(trial, placements);
     keep_tails_in_float(source, placements);
@@ -162,6 +171,11 @@ Network partition(SourceGraph& source, const ImportOptions& options) {
   }
   Network network = assemble(lowering);
   network.timing_only = options.timing_only;
+  for (const auto& step : network.steps) {
+    // ONNX Runtime lacks some operators for some types, which must not wait for the first run.
+    const auto* host = std::get_if<HostStep>(&step);
+    if (host && !options.timing_only) Session(host->model, {.where = source.path});
+  }
   return network;
 }
 

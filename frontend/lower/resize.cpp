@@ -85,7 +85,7 @@ void lower_resize(Lowering& l, const Node& node) {
   std::vector<ResizedAxis> axes = resized_axes(l, node);
   const std::string mode = node.text("mode", "nearest");
   if (mode != "nearest" && mode != "linear") refuse(fmt::format("its mode is '{}'", mode));
-  if (mode == "linear" && is_byte(l.source[input].type)) refuse("it blends integers");
+
   if (node.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
     refuse("it keeps the aspect ratio");
   }
@@ -121,8 +121,9 @@ void lower_resize(Lowering& l, const Node& node) {
   View result = l.draft.add_resample(std::move(resample),
                                      l.require_view(input, default_layout(from, channel_axis)),
                                      default_layout(to, channel_axis));
-  l.define(node.outputs[0],
-           scale_and_shift(l.draft, result, {1.0F / static_cast<float>(unit)}, {0}));
+  result = scale_and_shift(l.draft, result, {1.0F / static_cast<float>(unit)}, {0});
+  if (result.coding) l.draft.values[result.channels[0].value].given = result.coding;
+  l.define(node.outputs[0], std::move(result));
 }
 
 }  // namespace cimc::importer

@@ -132,14 +132,16 @@ void lower_pad(Lowering& l, const Node& node) {
   const Shape axes = constant_integers(l, node, 3, "its axes", count_to(std::ssize(shape)));
   const TensorId value = l.constant_input(node, 2, "its value");
   const std::string mode = node.text("mode", "constant");
-  if (mode == "constant" && value != kAbsent &&
-      std::ranges::any_of(l.source.floats(value), [](float v) { return v != 0; })) {
+  View view = selected_input(l, node);
+  const int32_t zero =
+      view.coding ? view.coding->zero - plain_coding(l.source[node.inputs[0]].type).zero : 0;
+  const std::vector<float> given = value == kAbsent ? std::vector<float>{} : l.source.floats(value);
+  if (mode == "constant" && (given.empty() ? 0 : given[0]) != static_cast<float>(zero)) {
     refuse("it pads with a value other than zero");
   }
   if (mode != "constant" && std::ranges::any_of(pads, [](int64_t pad) { return pad < 0; })) {
     refuse("it crops and repeats at once");
   }
-  View view = selected_input(l, node);
   for (const auto [named, before] : std::views::zip(axes, pads) | std::views::reverse) {
     const int64_t axis = wrap_axis(named, std::ssize(shape));
     Shape indices = count_to(l.shape(node.outputs[0])[axis], -before);

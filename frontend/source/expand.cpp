@@ -157,11 +157,52 @@ std::vector<Node> expand_gelu(SourceGraph& graph, const Node& node) {
   return e.finish();
 }
 
+std::vector<Node> expand_quick_gelu(SourceGraph& graph, const Node& node) {
+  Expansion e(graph, node);
+  const TensorId x = e.required(0), steepness = e.scalar(node.real("alpha", 1.702F), x);
+  e.add("Mul", {x, e.add_main("Sigmoid", {e.add("Mul", {x, steepness})})});
+  return e.finish();
+}
+
+/// FusedConv and FusedGemm are what ONNX Runtime's optimizer saves.
+std::optional<std::vector<Node>> expand_fused(SourceGraph& graph, const Node& node) {
+  Expansion e(graph, node);
+  const std::string activation = node.text("activation", "Identity");
+  std::vector<float> parameters = node.reals("activation_params");
+  for (const char* key : {"activation_alpha", "activation_beta"}) {
+    if (node.attributes.contains(key)) parameters.push_back(node.real(key, 0));
+  }
+  const bool is_clip = activation == "Clip" && parameters.size() == 2;
+  const bool is_plain_activation =
+      std::ranges::contains(std::array<std::string_view, 6>{"Identity", "Relu", "Tanh", "Sigmoid",
+                                                            "LeakyRelu", "HardSigmoid"},
+                            activation);
+  if (!is_clip && !is_plain_activation) return std::nullopt;
+
+  Attributes attributes = node.attributes;
+  std::erase_if(attributes,
+                [](const auto& entry) { return entry.first.starts_with("activation"); });
+  const TensorId x = e.required(0);
+  TensorId y = e.add_main(node.op == "FusedConv" ? "Conv" : "Gemm",
+                          {x, e.required(1), node.input(2)}, attributes);
+  if (node.input(3) != kAbsent) y = e.add("Add", {y, node.inputs[3]});
+  if (is_clip) {
+    e.add("Clip", {y, e.scalar(parameters[0], x), e.scalar(parameters[1], x)});
+  } else {
+    Attributes named;
+    if (!parameters.empty()) named["alpha"] = parameters[0];
+    if (parameters.size() > 1) named["beta"] = parameters[1];
+    e.add(activation, {y}, named);
+  }
+  return e.finish();
+}
+
 bool is_inference_dropout(const SourceGraph& graph, const Node& node) {
   const TensorId training = node.input(2),
                  mask = node.outputs.size() > 1 ? node.outputs[1] : kAbsent;
   return node.is("Dropout") &&
-         (mask == kAbsent || (!graph[mask].output && graph[mask].readers.empty())) &&
+         (mask == kAbsent ||
+          (graph[mask].original && !graph[mask].output && graph[mask].readers.empty())) &&
          (training == kAbsent ||
           (graph.is_constant(training) && graph.integers(training) == Shape{0}));
 }
@@ -202,6 +243,9 @@ constexpr ExpandedOperator kExpanded[] = {
     {"com.microsoft.QLinearSigmoid", kWithScales},
     {"com.microsoft.Gelu", "a table in a layer's epilogue"},
     {"com.microsoft.BiasGelu", "a table in a layer's epilogue"},
+    {"com.microsoft.QuickGelu", "a table in a layer's epilogue"},
+    {"com.microsoft.FusedConv", "Conv and its activation"},
+    {"com.microsoft.FusedGemm", "Gemm and its activation"},
     {"ConvInteger", "Conv, if it follows DynamicQuantizeLinear"},
     {"MatMulInteger", "MatMul, if it follows DynamicQuantizeLinear"},
     {"Dropout", "nothing, outside training"},
@@ -216,6 +260,9 @@ std::optional<std::vector<Node>> expand(SourceGraph& graph, const Node& node) {
   const bool microsoft = node.domain == kMicrosoft;
   if ((!microsoft && !node.domain.empty()) || node.outputs.empty()) return std::nullopt;
   if (node.op.starts_with("QLinear")) return expand_qoperator(graph, node);
+  if (microsoft && node.op == "QuickGelu") return expand_quick_gelu(graph, node);
+  if (microsoft && (node.op == "FusedConv" || node.op == "FusedGemm"))
+    return expand_fused(graph, node);
   if (microsoft && node.op == "QGemm") return expand_qgemm(graph, node);
   if (microsoft && (node.op == "Gelu" || node.op == "BiasGelu")) return expand_gelu(graph, node);
   if (microsoft && (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {

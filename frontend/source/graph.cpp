@@ -72,6 +72,11 @@ float Node::real(std::string_view key, float otherwise) const {
   return found ? *found : otherwise;
 }
 
+std::vector<float> Node::reals(std::string_view key) const {
+  const auto* found = find_attribute<std::vector<float>>(*this, key);
+  return found ? *found : std::vector<float>{};
+}
+
 std::string Node::text(std::string_view key, std::string_view otherwise) const {
   const auto* found = find_attribute<std::string>(*this, key);
   return found ? *found : std::string(otherwise);

@@ -58,7 +58,8 @@ struct OpaqueAttribute {
   std::string bytes;
   bool is_graph = false;
 };
-using Attribute = std::variant<int64_t, float, std::string, std::vector<int64_t>, OpaqueAttribute>;
+using Attribute = std::variant<int64_t, float, std::string, std::vector<int64_t>,
+                               std::vector<float>, OpaqueAttribute>;
 
 struct Node {
   std::string name, op, domain;
@@ -75,6 +76,7 @@ struct Node {
 
   int64_t integer(std::string_view key, int64_t otherwise) const;
   float real(std::string_view key, float otherwise) const;
+  std::vector<float> reals(std::string_view key) const;
   std::string text(std::string_view key, std::string_view otherwise) const;
   std::vector<int64_t> integers(std::string_view key, std::vector<int64_t> otherwise = {}) const;
 };

@@ -38,6 +38,8 @@ Attribute read_attribute(const onnx::AttributeProto& proto) {
       return proto.s();
     case onnx::AttributeProto::INTS:
       return std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
+    case onnx::AttributeProto::FLOATS:
+      return std::vector<float>(proto.floats().begin(), proto.floats().end());
     default:
       return OpaqueAttribute{proto.SerializeAsString(), proto.has_g() || proto.graphs_size() > 0};
   }

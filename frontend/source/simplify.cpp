@@ -192,6 +192,36 @@ void bypass_expands(SourceGraph& graph) {
   }
 }
 
+/// A Pad with the lowest float is how exporters spell a MaxPool's uneven padding.
+void absorb_low_pads(SourceGraph& graph) {
+  constexpr float kLowestHalf = -65504;
+  for (Node& pool : graph.nodes) {
+    if (!pool.is("MaxPool") || pool.writes().size() > 1 || pool.integer("ceil_mode", 0) != 0 ||
+        !graph[pool.inputs[0]].has_fixed_shape() || graph[pool.inputs[0]].producer == kAbsent) {
+      continue;
+    }
+    const Node& pad = graph.nodes[graph[pool.inputs[0]].producer];
+    if (!pad.is("Pad") || pad.text("mode", "constant") != "constant" || pad.input(3) != kAbsent ||
+        !graph.is_constant(pad.input(1)) || !graph.is_constant(pad.input(2)) ||
+        !std::ranges::any_of(graph.floats(pad.inputs[2]),
+                             [](float v) { return v <= kLowestHalf; })) {
+      continue;
+    }
+    const std::vector<SlidingAxis> axes = sliding_axes(graph, pool);
+    Shape pads = pool.integers("pads", Shape(2 * axes.size()));
+    bool fits = true;
+    for (const auto [i, added] : std::views::enumerate(graph.integers(pad.inputs[1]))) {
+      const size_t side = i / (axes.size() + 2), axis = i % (axes.size() + 2);
+      if (added == 0) continue;
+      fits = fits && axis >= 2 && added > 0 &&
+             (pads[side * axes.size() + axis - 2] += added) < axes[axis - 2].window.kernel;
+    }
+    if (!fits) continue;
+    pool.inputs[0] = pad.inputs[0];
+    pool.attributes["pads"] = pads;
+  }
+}
+
 void apply_shape(const SourceGraph& graph, SourceTensor& input, const Shape& given) {
   const auto agrees = [](int64_t declared, int64_t size) {
     return declared <= 0 || declared == size;
@@ -256,6 +286,7 @@ void simplify(SourceGraph& graph) {
   give_constant_outputs_a_node(graph);
   graph.link();
   bypass_expands(graph);
+  absorb_low_pads(graph);
   graph.link();
 }
 

@@ -34,6 +34,10 @@ void write_attribute(const Attribute& attribute, onnx::AttributeProto& proto) {
                           proto.set_type(Proto::INTS);
                           proto.mutable_ints()->Add(values.begin(), values.end());
                         },
+                        [&](const std::vector<float>& values) {
+                          proto.set_type(Proto::FLOATS);
+                          proto.mutable_floats()->Add(values.begin(), values.end());
+                        },
                         [&](const OpaqueAttribute& opaque) {
                           ensure(proto.ParseFromString(opaque.bytes), "a lost attribute");
                         }},
@@ -62,6 +66,21 @@ void write_graph(const SourceGraph& graph, std::span<const Node> nodes,
   for (const TensorId id : outputs) {
     provide(id);
     write_type(graph[id], *proto.add_output());
+  }
+}
+
+/// ONNX's inference gives up on what a Loop carries, since it may change shape. If the body's
+/// result has the shape that the variable starts with, it does not.
+void infer_carried_shapes(SourceGraph& graph, const Node& loop, const onnx::GraphProto& body) {
+  for (int i = 0; i + 2 < std::ssize(loop.inputs) && i + 1 < body.output_size() &&
+                  i < std::ssize(loop.outputs);
+       ++i) {
+    if (loop.inputs[i + 2] == kAbsent || loop.outputs[i] == kAbsent) continue;
+    SourceTensor result;
+    read_type(body.output(i + 1).type(), result);
+    if (result.has_fixed_shape() && result.shape == graph[loop.inputs[i + 2]].shape) {
+      graph[loop.outputs[i]].shape = result.shape;
+    }
   }
 }
 
@@ -163,6 +182,7 @@ bool infer_outputs(SourceGraph& graph, const Node& node) {
   for (const auto& info : proto.value_info()) {
     read_type(info.type(), graph[graph.named(info.name())]);
   }
+  if (node.is("Loop")) infer_carried_shapes(graph, node, proto.node(0).attribute(0).g());
   return true;
 }
 
