@@ -194,3 +194,15 @@ def test_the_stub_matches_the_module(root):
             assert f" {name}" in stub
             if type(value).__name__.startswith("nb_type"):
                 assert [m for m in vars(value) if m[0] != "_" and f" {m}" not in stub] == []
+
+
+def test_ctrl_c_ends_an_endless_run(demo):
+    script = f"""
+import cimc, itertools, numpy, signal
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+program = cimc.compile({str(demo.model)!r}, {str(demo.calib)!r})
+signal.setitimer(signal.ITIMER_REAL, 0.2)
+program.run(itertools.repeat(numpy.zeros((1, 28, 28))))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert b"KeyboardInterrupt" in done.stderr

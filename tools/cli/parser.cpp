@@ -355,7 +355,8 @@ Invocation parse_command_line(int argc, char** argv) {
       "Examples:\n"
       "  cimc compile net.onnx --calib calib.npz -o net.cim\n"
       "  cimc run net.cim --input test.npz -o outputs.npz\n"
-      "  cimc run --help");
+      "  cimc run --help\n\n"
+      "The Python package adds the commands cimc-sweep and cimc-zoo.");
   try {
     app.parse(argc, argv);
     if (invocation.command) return invocation;

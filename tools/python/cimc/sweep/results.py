@@ -12,7 +12,7 @@ from .subject import Row
 
 Axes = tuple[str, str]
 _MORE_IS_BETTER = {"samples_per_second", "utilisation", "top1"}
-_MAX_LABELS = 12
+_MAX_LABELS = 10  # As many as there are colours.
 
 
 def mark_front(rows: Sequence[Row], axes: Axes) -> None:
@@ -44,7 +44,7 @@ def _cell(value: Any) -> Any:
 
 
 def write_plot(rows: Sequence[Row], varied: Sequence[str], axes: Axes, path: Path) -> None:
-    """One panel for each model, with the `varied` values beside the points of the front."""
+    """One panel for each model, with the `varied` values of its front in the legend."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -52,7 +52,7 @@ def write_plot(rows: Sequence[Row], varied: Sequence[str], axes: Axes, path: Pat
     columns = min(len(models), 2)
     lines = math.ceil(len(models) / columns)
     with rc_context({"text.parse_math": False}), whole_file(path) as partial:
-        figure = Figure(figsize=(7 * columns, 4.5 * lines), dpi=130, layout="constrained")
+        figure = Figure(figsize=(8 * columns, 4.5 * lines), dpi=130, layout="constrained")
         for index, model in enumerate(models):
             panel = figure.add_subplot(lines, columns, index + 1)
             panel.set(title=model, xlabel=axes[0], ylabel=axes[1])
@@ -65,14 +65,11 @@ def _draw_panel(panel: Any, rows: Sequence[Row], varied: Sequence[str], axes: Ax
     feasible = [row for row in rows if row["status"] == "ok"]
     front = {(row[x], row[y]): row for row in reversed(feasible) if row["pareto"]}
     places = sorted(front)
-    label = f"{len(feasible)} feasible of {len(rows)} points"
-    panel.scatter([r[x] for r in feasible], [r[y] for r in feasible], 16, "0.65", label=label)
-    if places:
-        label = f"Pareto front: {', '.join(varied)}" if varied else "Pareto front"
-        panel.plot(*zip(*places, strict=True), "o-", color="tab:red", label=label)
-        for place in places[:: math.ceil(len(places) / _MAX_LABELS)]:
-            text = ", ".join(str(front[place][name]) for name in varied)
-            panel.annotate(text, place, (5, 5), textcoords="offset points", fontsize=8)
-    panel.margins(0.1)
+    panel.scatter([row[x] for row in feasible], [row[y] for row in feasible], 14, "0.7")
+    panel.plot([place[0] for place in places], [place[1] for place in places], "k.-", linewidth=1)
     panel.grid(alpha=0.25)
-    panel.legend(fontsize=8)
+    if places and varied:
+        for place in places[:: math.ceil(len(places) / _MAX_LABELS)]:
+            panel.plot(*place, "o", label=", ".join(str(front[place][name]) for name in varied))
+        title = "\n".join(["Pareto front, by", *varied])
+        panel.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), alignment="left")
