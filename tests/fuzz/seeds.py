@@ -41,7 +41,8 @@ def cimc(*args):
 
 def model(nodes, random):
     made = onnx.parser.parse_model(
-        f'<ir_version: 9, opset_import: ["": 18]> g (float[1,4,6,6] x) => (float[?,?,?,?] y) {{{nodes}}}'
+        '<ir_version: 9, opset_import: ["": 18]>'
+        f" g (float[1,4,6,6] x) => (float[?,?,?,?] y) {{{nodes}}}"
     )
     shapes = {"w": (4, 4, 3, 3), "d": (4, 1, 3, 3), "b": (4,)}
     arrays = {name: random.normal(size=shape) for name, shape in shapes.items()}
