@@ -213,7 +213,8 @@ class ConvBlocker {
                          .weight_buffer_bytes = writes * mapping_.weight_cells};
     cost.energy += energy(writing, target_.energy_pj).total();
 
-    cost.loaded_bytes = cost.weight_bytes = shape_.weights() + shape_.bias_rows * work_.channels;
+    cost.weight_bytes = shape_.weights() + shape_.bias_rows * work_.channels;
+    cost.loaded_bytes = cost.weight_bytes + slices_ * (mapping_.loaded_bytes - mapping_.bytes);
     cost.weight_window = std::min((in_flight + 1) * mapping_.chunk_bytes, cost.weight_bytes);
     if (!is_rewritten(count, in_flight)) return;
     const int64_t held = in_flight * mapping_.bytes;

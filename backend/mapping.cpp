@@ -22,7 +22,7 @@ std::array<Need, 3> needs(const ConvShape& shape, const Mapping& mapping, const 
   const int64_t cols = std::min(tile.x.advance, shape.x.outputs);
   const int64_t sums = rows * cols * tile.pixel_outputs();
   const int64_t inputs = shape.y.reach(rows) * shape.x.reach(cols) * tile.pixel_inputs();
-  const int64_t weights = target.array.rewritable ? 2 * mapping.chunk_bytes : 0;
+  const int64_t weights = target.array.rewritable ? mapping.chunk_bytes : 0;
   return {{{"local buffer", "cores.local_kib", inputs + sums * shape.operand_bytes,
             target.local_bytes()},
            {"accumulators", "cores.accumulators", 4 * sums, 4 * target.cores.accumulators, 4},
@@ -127,6 +127,12 @@ class Candidates {
   void add(const Tile& tile) {
     const Mapping mapping = make_mapping(shape_, tile, target_);
     const auto fits = [](const Need& need) { return need.need <= need.capacity; };
+    // Only a count of activations gains from weights that come twice, or cannot come ahead of time.
+    const bool stalls = mapping.loaded_bytes > mapping.bytes ||
+                        2 * mapping.chunk_bytes > target_.weight_buffer.bytes();
+    if (stalls && target_.array.rewritable && !thorough_ &&
+        tile.in_channels * tile.out_channels > 1)
+      return;
     if (std::ranges::all_of(needs(shape_, mapping, target_), fits)) found_.push_back(mapping);
   }
 
@@ -171,6 +177,12 @@ TileAxis scattering(Window window, int64_t strides) {
           (window.span() - 1) / window.stride};
 }
 
+int64_t rows_per_write(const Tile& tile, const Target& target) {
+  const int64_t capacity = target.weight_buffer.bytes();
+  if (is_compact(tile)) return std::max<int64_t>(capacity / 2 / tile.pixel_outputs(), 1);
+  return tile.compact_bytes() <= capacity ? tile.rows() : tile.pixel_inputs();
+}
+
 Mapping make_mapping(const ConvShape& shape, Tile tile, const Target& target) {
   const Target::Array& array = target.array;
   tile.bias_rows = shape.bias_rows;
@@ -185,7 +197,19 @@ Mapping make_mapping(const ConvShape& shape, Tile tile, const Target& target) {
   const int64_t width = tile.pixel_outputs();
   const int64_t bytes =
       (tile.y.kernel * tile.x.kernel * shape.in_channels + tile.bias_rows) * width;
-  const int64_t part_rows = rows_per_load(tile, target);
+  const int64_t write_rows = rows_per_write(tile, target);
+  int64_t chunk = tile.compact_bytes(), loaded = bytes;
+  if (is_compact(tile)) {
+    chunk = std::min({tile.rows(), array.block_rows, write_rows}) * width;
+  } else if (write_rows < tile.rows()) {
+    const auto taps = [](const TileAxis& axis) {
+      return std::min(axis.kernel, (axis.outputs() - 1) * axis.stride / axis.dilation + 1);
+    };
+    chunk = std::max(((taps(tile.y) - 1) * tile.x.kernel + taps(tile.x)) * tile.in_channels,
+                     tile.bias_rows) *
+            width;
+    loaded = slices * tile.y.inputs * tile.x.inputs * chunk;
+  }
   return {.tile = tile,
           .in_slices = slices,
           .sub_operators = row_cuts * col_cuts,
@@ -193,9 +217,8 @@ Mapping make_mapping(const ConvShape& shape, Tile tile, const Target& target) {
           .cells = rows * tile.cols(),
           .weight_cells = bytes * tile.y.advance * tile.x.advance,
           .bytes = bytes,
-          .chunk_bytes = is_compact(tile)
-                             ? std::min({tile.rows(), array.block_rows, part_rows}) * width
-                             : tile.compact_bytes()};
+          .loaded_bytes = loaded,
+          .chunk_bytes = chunk};
 }
 
 std::vector<Mapping> mapping_candidates(const ConvShape& shape, const Target& target,

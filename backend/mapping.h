@@ -28,6 +28,7 @@ struct Mapping {
   int64_t cells = 0;         // That they cover,
   int64_t weight_cells = 0;  // and of those, the ones that hold a weight.
   int64_t bytes = 0;         // In compact form.
+  int64_t loaded_bytes = 0;  // More, if writes in parts need some of them again.
   int64_t chunk_bytes = 0;   // The most that one write needs in the weight buffer.
 
   int64_t out_slices(const ConvShape& shape) const {
@@ -44,10 +45,10 @@ constexpr bool is_compact(const Tile& tile) {
          tile.rows() == tile.compact_rows();
 }
 
-/// How many rows of such a tile fit one half of the weight buffer, while the other half drains.
-inline int64_t rows_per_load(const Tile& tile, const Target& target) {
-  return std::max<int64_t>(target.weight_buffer.bytes() / 2 / tile.pixel_outputs(), 1);
-}
+/// How many rows of the tile one write takes. A compact tile's fill half the weight buffer, while
+/// the other half drains. One with shifted copies needs its whole kernel at once or, if that does
+/// not fit, the taps of one input pixel after another.
+int64_t rows_per_write(const Tile& tile, const Target& target);
 
 /// The mappings of one kind that are worth pricing and that a core's memories can hold. Throws,
 /// naming `layer`, if there is none.

@@ -56,6 +56,8 @@ void add_options(Tenant& tenant, const Mapping& mapping, int64_t images, const T
   const int64_t blocks =
       images * ceil_div(whole.rows, tile.y.advance) * ceil_div(whole.cols, tile.x.advance);
   const double area = sub_operator_area(mapping, target.array);
+  // Even a tiny lane ties its core to one more layer's pace.
+  const double lane_area = cores > 1 ? 0.2 : 0;
   const Preference preference(target, plan.objective);
 
   for (int64_t size = cores == 1 ? subs : 1;; size = std::min(next_count(size), subs)) {
@@ -76,7 +78,8 @@ void add_options(Tenant& tenant, const Mapping& mapping, int64_t images, const T
           {.mapping = mapping,
            .lane_size = size,
            .most_copies = std::clamp<int64_t>(cores / (slices * lanes), 1, blocks),
-           .area = area * static_cast<double>(subs * slices),
+           .area = (area * static_cast<double>(subs) + lane_area * static_cast<double>(lanes)) *
+                   static_cast<double>(slices),
            .time = by_time ? cost.cycles : 1e-3 * cost.cycles,
            .burden = preference(
                {.cycles = shared, .energy = cost.energy, .activations = cost.activations})});
@@ -129,8 +132,8 @@ class Seating {
       add_lanes(tenant, choice);
   }
 
-  /// In the layers' order each core gets early and late layers alike, which keeps it busy
-  /// throughout. With the largest first, more fits.
+  /// Dealt round in the layers' order, neighbours run side by side on different cores, and each
+  /// core has early and late layers alike to keep it busy. With the largest first, more fits.
   std::optional<Placement> run() && {
     if (seat_all()) return std::move(placement_);
     std::ranges::stable_sort(requests_, std::greater{}, &Request::size);
@@ -142,7 +145,6 @@ class Seating {
   struct Request {
     ResidentLayer::Lane* lane = nullptr;
     std::vector<Rectangle> rectangles;
-    double load = 0;
 
     int64_t size() const { return rectangles[0].rows.size() * rectangles[0].cols.size(); }
   };
@@ -166,31 +168,21 @@ class Seating {
         copy[slice].resize(count);
         for (int64_t lane = 0; lane < count; ++lane) {
           const Range part = even_part(std::ssize(all), count, lane);
-          requests_.push_back({&copy[slice][lane],
-                               {all.begin() + part.begin, all.begin() + part.end},
-                               option.time / static_cast<double>(choice.copies)});
+          requests_.push_back(
+              {&copy[slice][lane], {all.begin() + part.begin, all.begin() + part.end}});
         }
       }
     }
   }
 
   bool seat_all() {
-    struct Core {
-      int64_t id = 0;
-      ArrayPacker packer;
-      double load = 0;
-    };
-    std::vector<Core> cores;  // The least loaded first.
-    for (int64_t id = 0; id < target_.cores.count; ++id)
-      cores.push_back({id, ArrayPacker(target_)});
+    std::vector<ArrayPacker> cores(target_.cores.count, ArrayPacker(target_));
+    int64_t next = 0;
     for (const Request& request : requests_) {
-      const auto core =
-          std::ranges::find_if(cores, [&](Core& c) { return try_seat(request, c.packer); });
-      if (core == cores.end()) return false;
-      request.lane->core = core->id;
-      core->load += request.load;
-      std::rotate(core, core + 1,
-                  std::ranges::upper_bound(core + 1, cores.end(), core->load, {}, &Core::load));
+      const int64_t last = next + target_.cores.count;
+      while (next < last && !try_seat(request, cores[next % target_.cores.count])) ++next;
+      if (next == last) return false;
+      request.lane->core = next++ % target_.cores.count;
     }
     return true;
   }

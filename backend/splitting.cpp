@@ -46,6 +46,23 @@ std::vector<Rectangle> cut_matrix(const Tile& tile, const Target::Array& array) 
   return rectangles;
 }
 
+std::vector<WritePart> write_parts(const Tile& tile, Rectangle rectangle, const Target& target) {
+  const int64_t most = rows_per_write(tile, target), width = tile.pixel_outputs();
+  std::vector<WritePart> parts;
+  for (int64_t row = rectangle.rows.begin; row < rectangle.rows.end; row = parts.back().rows.end) {
+    const int64_t end = is_compact(tile) ? row + most : round_up(row + 1, most);
+    const Range rows{row, std::min(end, rectangle.rows.end)};
+    if (is_compact(tile)) {
+      parts.push_back({rows, {row * width, rows.end * width}, row * width + rectangle.cols.begin});
+    } else {
+      const Range span = tile_weights(tile, rows, rectangle.cols).span;
+      parts.push_back(
+          {rows, most < tile.rows() ? span : Range{0, tile.compact_bytes()}, span.begin});
+    }
+  }
+  return parts;
+}
+
 BiasCells split_bias(int32_t bias, int64_t rows) {
   constexpr int64_t kFullDrive = 255, kLargestCell = 127;
   BiasCells split{.cells = std::vector<int8_t>(rows)};

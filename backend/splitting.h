@@ -32,6 +32,15 @@ struct Rectangle {
 /// rows stay together, in one rectangle of each column.
 std::vector<Rectangle> cut_matrix(const Tile& tile, const Target::Array& array);
 
+/// Rows of a rectangle that one instruction writes.
+struct WritePart {
+  Range rows;
+  Range loaded;            // The bytes of the compact form that the weight buffer holds for it,
+  int64_t first_byte = 0;  // and the first that it needs.
+};
+
+std::vector<WritePart> write_parts(const Tile& tile, Rectangle rectangle, const Target& target);
+
 /// A bias as cells that are driven at 1, 255, 255..., and the remainder for the vector unit.
 struct BiasCells {
   std::vector<int8_t> cells;

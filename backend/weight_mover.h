@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -22,7 +23,7 @@ class WeightMover {
 
   WeightMover(const Target& target, TopGraph& graph);
 
-  /// With `pin`, what the piece loads stays until a piece of the same layer ends without it.
+  /// With `pin`, what the piece loads stays until each such layer has had a piece without it.
   void begin_piece(int64_t layer, bool pin);
   void end_piece();
 
@@ -33,9 +34,9 @@ class WeightMover {
 
  private:
   struct Chunk {
-    int64_t source = 0, end = 0, layer = 0;
+    Range source;
+    int64_t end = 0;
     DataId data = 0;
-    bool pinned = false;
   };
   struct Array {
     int64_t sub = -1, last_use = 0;
@@ -44,15 +45,18 @@ class WeightMover {
   using Chunks = std::map<int64_t, Chunk>;  // By address.
 
   Chunks::iterator load(Range source);
-  Chunks::iterator first_overlap(int64_t address);
+
   Range make_room(int64_t bytes);
 
   const Target& target_;
   TopGraph& graph_;
   Chunks chunks_;
-  std::map<int64_t, int64_t> addresses_;    // By source.
+  std::map<Range, int64_t> addresses_;      // By source.
   std::vector<std::vector<Array>> arrays_;  // By core.
   int64_t cursor_ = 0, clock_ = 0, used_bytes_ = 0, peak_bytes_ = 0;
+  // Pinned weights stack up from address 0, and the others go round the rest.
+  int64_t pinned_end_ = 0;
+  std::set<int64_t> pinning_layers_;
   int64_t layer_ = 0;
   bool pin_ = false;
 };

@@ -14,13 +14,10 @@ const std::vector<SubWeights>& WeightTable::sub_operators(Program& program, int6
     const Tile& tile = slice.tile;
     compacts_.push_back({&layer, shape, slice, program.weight_bytes});
     for (const auto& [rows, cols] : cut_matrix(tile, program.target.array)) {
-      const int64_t first_byte = is_compact(tile) ? rows.begin * tile.cols() + cols.begin
-                                                  : tile_weights(tile, rows, cols).span.begin;
-      subs.push_back({std::ssize(program.sub_operators),
-                      {rows, cols},
-                      slice,
-                      program.weight_bytes,
-                      first_byte});
+      subs.push_back(
+          {std::ssize(program.sub_operators), {rows, cols}, slice, program.weight_bytes});
+      if (program.target.array.rewritable)
+        subs.back().writes = write_parts(tile, {rows, cols}, program.target);
       program.sub_operators.push_back({.layer = index,
                                        .tile = tile,
                                        .rows = rows,

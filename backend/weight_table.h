@@ -14,8 +14,8 @@ struct SubWeights {
   int64_t id = 0;  // In the program's table.
   Rectangle rectangle;
   KernelSlice slice;
-  int64_t compact = 0;     // Where the slice's compact form starts in the program's weights,
-  int64_t first_byte = 0;  // and the first byte of it that the rectangle needs.
+  int64_t compact = 0;            // Where the slice's compact form starts in the program's weights.
+  std::vector<WritePart> writes;  // On a rewritable target.
 };
 
 /// Numbers a program's sub-operators, and lays out their weights in the order of first use.

@@ -1,7 +1,9 @@
 #include "midend/stream.h"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
+#include <utility>
 #include <vector>
 
 namespace cimc {
@@ -128,7 +130,7 @@ class Stream {
       std::vector<int64_t> fetched(lines_.size());
       walk([&](Stage& stage, Range rows) {
         const int64_t index = stage.layer - layers_.begin;
-        const bool cached = index < pins.stages && !(is_first && rows.begin == 0);
+        const bool cached = pins.stages[index] && !(is_first && rows.begin == 0);
         Traffic traffic{.early = cached ? 0 : static_cast<double>(costs[index]->loaded_bytes)};
         for (const auto& [line, read] : stage.inputs) {
           const int64_t more = read->rows.needed_end(rows.end) - fetched[line];
@@ -175,7 +177,7 @@ class Stream {
     std::vector<bool> runs_again(stages_.size());
     for (Piece& piece : schedule.pieces | std::views::drop(first_piece) | std::views::reverse) {
       const int64_t index = piece.layer - layers_.begin;
-      piece.pin_weights = runs_again[index] && index < pins.stages;
+      piece.pin_weights = runs_again[index] && pins.stages[index];
       runs_again[index] = true;
     }
     for (const Stage& stage : stages_) {
@@ -192,9 +194,10 @@ class Stream {
   }
 
  private:
-  /// The first `stages` stages keep their weights, `bytes` in all, in the weight buffer.
+  /// The stages that keep their weights in the weight buffer, and their bytes.
   struct Pins {
-    int64_t stages = 0, bytes = 0;
+    std::vector<bool> stages;
+    int64_t bytes = 0;
   };
 
   int64_t add_line(ValueId value) {
@@ -290,18 +293,33 @@ class Stream {
     return planning_.costs.cost(stage.layer, work(stage)).value();
   }
 
-  /// Pins the longest run of first layers that leaves the others room to pass through.
+  /// Pins the largest weights first, while the others have room to pass through. Small ones are the
+  /// ones that the DRAM channel can fetch again without falling behind.
   Pins choose_pins() const {
-    std::vector<int64_t> window_after(stages_.size() + 1);
-    for (size_t i = stages_.size(); i-- > 0;) {
-      window_after[i] = std::max(window_after[i + 1], cost(stages_[i]).weight_window);
+    std::vector<std::pair<const PieceCost*, size_t>> order;
+    for (const Stage& stage : stages_) order.emplace_back(&cost(stage), order.size());
+    std::ranges::stable_sort(order, {},
+                             [](const auto& entry) { return -entry.first->weight_bytes; });
+    std::vector<int64_t> window_after(order.size() + 1);
+    int64_t all_bytes = 0;
+    for (size_t i = order.size(); i-- > 0;) {
+      window_after[i] = std::max(window_after[i + 1], order[i].first->weight_window);
+      all_bytes += order[i].first->weight_bytes;
     }
     const int64_t capacity = planning_.estimator.target().weight_buffer.bytes();
-    Pins pins;
-    int64_t bytes = 0;
-    for (int64_t i = 0; i < std::ssize(stages_); ++i) {
-      bytes += cost(stages_[i]).weight_bytes;
-      if (bytes + window_after[i + 1] <= capacity) pins = {i + 1, bytes};
+    if (all_bytes <= capacity) return {std::vector(order.size(), true), all_bytes};
+
+    Pins pins{std::vector(order.size(), false)};
+    int64_t window = 0;
+    for (size_t i = 0; i < order.size(); ++i) {
+      const auto [cost, stage] = order[i];
+      pins.stages[stage] =
+          pins.bytes + cost->weight_bytes + std::max(window, window_after[i + 1]) <= capacity;
+      if (pins.stages[stage]) {
+        pins.bytes += cost->weight_bytes;
+      } else {
+        window = std::max(window, cost->weight_window);
+      }
     }
     return pins;
   }
