@@ -271,7 +271,6 @@ HWY_EXPORT(add_cell_rows);
 
 Dot best_dot() { return HWY_DYNAMIC_DISPATCH(own_dot)(); }
 int64_t vector_lanes() { return HWY_DYNAMIC_DISPATCH(own_lanes)(); }
-std::vector<int64_t> kernel_targets() { return hwy::SupportedAndGeneratedTargets(); }
 
 void multiply(const DenseWeights& weights, const Sweep& sweep, const uint8_t* inputs,
               int32_t* sums) {

@@ -21,9 +21,6 @@ constexpr int64_t dot_depth(Dot dot) { return 4 / element_bytes(dot); }
 Dot best_dot();
 int64_t vector_lanes();
 
-/// The Highway targets that all kernels are built for and that this CPU can run, best first.
-std::vector<int64_t> kernel_targets();
-
 /// An image as a convolution whose weights depend on the output pixel's place within a tile.
 struct DenseWeights {
   /// Adjacent inputs and their weights, [steps][vectors][lanes][dot depth].

@@ -242,6 +242,7 @@ MemoryMap::MemoryMap(const Program& program)
 DecodedProgram::DecodedProgram(const Program& program, const ProgramCode& code,
                                const SimulatorOptions& options)
     : memory(program) {
+  choose_kernel_target();
   Decoder decoder(program, options, *this);
   for (const SegmentCode& segment : code) decoder.add_segment(segment);
   decoder.prepare_weights();

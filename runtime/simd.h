@@ -13,6 +13,12 @@
 
 namespace cimc {
 
+/// The Highway targets that the kernels are built for and that this CPU can run, best first.
+std::vector<int64_t> kernel_targets();
+
+/// The best of them is used, unless the environment variable CIMC_SIMD names another.
+void choose_kernel_target();
+
 /// The most 32-bit lanes in a vector of any target.
 inline constexpr int64_t kMaxLanes = 16;
 

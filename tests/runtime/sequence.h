@@ -3,7 +3,6 @@
 // Builds small programs for the simulator's tests, and runs them on every Highway target.
 
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -12,9 +11,12 @@
 #include <vector>
 
 #include "machine/program.h"
-#include "runtime/array_kernels.h"
+#include "runtime/simd.h"
 #include "runtime/simulator.h"
 #include "runtime/verifier.h"
+
+// After runtime/simd.h.
+#include <hwy/targets.h>
 
 namespace cimc::simulation {
 
