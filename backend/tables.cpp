@@ -66,8 +66,11 @@ void describe_memory(const GraphPlan& plan, int64_t first_piece, DebugInfo& debu
 LayerParameters layer_parameters(const Graph& graph, const Layer& layer, const Target& target) {
   LayerParameters parameters{.epilogue = layer.epilogue};
   for (const Part& part : layer.input.parts) {
-    const auto zero = static_cast<uint8_t>(graph.values[part.value].quantization.zero);
-    parameters.input_zero.insert(parameters.input_zero.end(), part.count, zero);
+    const Quantization& quantization = graph.values[part.value].quantization;
+    for (int64_t i = 0; i < part.count; ++i) {
+      const int32_t zero = quantization.zero_of(part.first + i * part.step);
+      parameters.input_zero.push_back(static_cast<uint8_t>(zero));
+    }
   }
   std::visit(Overloaded{[&](const Conv&) {
                           for (int32_t& bias : parameters.epilogue.bias) {

@@ -12,6 +12,7 @@
 #include "frontend/quantize/curve.h"
 #include "frontend/quantize/demand.h"
 #include "frontend/quantize/epilogue.h"
+#include "frontend/quantize/grid.h"
 #include "frontend/quantize/reach.h"
 #include "frontend/quantize/weights.h"
 #include "support/error.h"
@@ -116,16 +117,16 @@ void gather_phases(Graph& graph) {
   }
 }
 
-/// Codes that hit every point of an input's grid, if 8 bits can.
-std::optional<Quantization> on_grid(const Statistics& statistics) {
-  if (statistics.grid == 0) return std::nullopt;
-  Span span;
-  for (const ChannelStatistics& channel : statistics.channels) span = hull(span, channel.span);
-  const auto below = static_cast<int32_t>(std::rint(-span.low / statistics.grid));
-  const float spare = UINT8_MAX - std::rint(span.width() / statistics.grid);
-  if (spare < 0 || span.width() == 0) return std::nullopt;
-  return Quantization{std::vector(statistics.channels.size(), statistics.grid),
-                      below == 0 ? 0 : below + static_cast<int32_t>(spare) / 2};
+/// Only Convs can read a value that has origins.
+bool can_have(const Graph& graph, ValueId id, const std::optional<Quantization>& quantization) {
+  const auto objects = [&](const Layer& layer) {
+    return std::ranges::contains(layer.operand.parts, id, &Part::value) ||
+           (std::ranges::contains(layer.input.parts, id, &Part::value) &&
+            !std::holds_alternative<Conv>(layer.op));
+  };
+  if (!quantization || quantization->origin.empty()) return quantization.has_value();
+  return !std::ranges::contains(graph.outputs, id, &Port::value) &&
+         std::ranges::none_of(graph.layers, objects);
 }
 
 /// Quantizes one graph, from its inputs to its outputs.
@@ -179,8 +180,8 @@ class GraphQuantizer {
   void quantize_input(ValueId id) {
     if (has_scales(graph_.values[id])) return;
     const Spans unbounded(graph_.values[id].extent.channels, Span::all());
-    const auto grid = statistics_ != nullptr ? on_grid((*statistics_)[id]) : std::nullopt;
-    assign(id, grid ? *grid : choose(id, unbounded));
+    const auto grid = statistics_ != nullptr ? (*statistics_)[id].grid : std::nullopt;
+    assign(id, can_have(graph_, id, grid) ? *grid : choose(id, unbounded));
   }
 
   void quantize_constant(ValueId id) {
@@ -197,7 +198,7 @@ class GraphQuantizer {
       }
       assign(id, choose_quantization(Demand::covering(spans), spans, 1));
     }
-    const auto& [scale, zero] = value.quantization;
+    const auto& [scale, zero, origin] = value.quantization;
     for (size_t i = 0; i < value.constant.size(); ++i) {
       const float code =
           std::rint(value.constant[i] / scale[i % channels]) + static_cast<float>(zero);
@@ -214,6 +215,7 @@ class GraphQuantizer {
     }
     if (!has_scales(graph_.values[layer.output])) {
       std::optional<Quantization> kept = inherited(layer);
+      if (!kept) kept = normalized(layer);
       assign(layer.output, kept ? std::move(*kept) : choose(layer, spans));
     }
     layer.epilogue = quantize_tail(graph_, layer, sum_format(layer), curve ? &*curve : nullptr);
@@ -248,12 +250,33 @@ class GraphQuantizer {
   /// The input's own quantization, if that makes the layer lossless.
   std::optional<Quantization> inherited(const Layer& layer) const {
     const auto gain = selection_gain(graph_, layer);
-    const std::optional<int32_t> zero = common_zero(graph_, layer.input);
-    if (!gain || !zero) return std::nullopt;
-    Quantization result{channel_scales(graph_, layer.input), *zero};
+    const std::vector<int32_t> zeros = channel_zeros(graph_, layer.input);
+    if (!gain || !is_uniform(zeros)) return std::nullopt;
+    Quantization result{channel_scales(graph_, layer.input), zeros[0]};
     result.scale.resize(gain->size());
     for (size_t c = 0; c < gain->size(); ++c) result.scale[c] *= (*gain)[c];
     return result;
+  }
+
+  /// The same for a model that scales and shifts its own input, which leaves it on a grid.
+  std::optional<Quantization> normalized(const Layer& layer) const {
+    const auto is_input = [&](const Part& part) {
+      return std::ranges::contains(graph_.inputs, part.value, &Port::value);
+    };
+    const Tail& tail = layer.tail;
+    if (!std::holds_alternative<Map>(layer.op) || !only_scales_and_shifts(tail) ||
+        std::isfinite(tail.low) || std::isfinite(tail.high) ||
+        !std::ranges::all_of(layer.input.parts, is_input)) {
+      return std::nullopt;
+    }
+    std::vector<float> scale = channel_scales(graph_, layer.input);
+    std::vector<float> origin;
+    for (const auto [c, zero] : std::views::enumerate(channel_zeros(graph_, layer.input))) {
+      scale[c] *= entry(tail.gain, c, 1);
+      origin.push_back(static_cast<float>(zero) - entry(tail.shift, c, 0) / scale[c]);
+    }
+    const std::optional<Quantization> result = with_origins(std::move(scale), std::move(origin));
+    return can_have(graph_, layer.output, result) ? result : std::nullopt;
   }
 
   Quantization choose(const Layer& layer, Spans reach) const {

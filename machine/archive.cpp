@@ -156,7 +156,7 @@ CIMC_SCHEMA(Extent, F(images), F(rows), F(cols), F(channels));
 CIMC_SCHEMA(Window, F(kernel), F(stride), F(dilation), F(pad_before));
 CIMC_SCHEMA(TensorInfo, F(name), F(type), F(shape));
 CIMC_SCHEMA(Preprocessing, F(resize), F(crop), F(bgr), F(scale), F(mean), F(deviation));
-CIMC_SCHEMA(Quantization, F(scale), F(zero));
+CIMC_SCHEMA(Quantization, F(scale), F(zero), F(origin));
 CIMC_SCHEMA(Edge, F(tensor), F(view), F(order), F(extent), F(quantization), F(bytes));
 
 CIMC_SCHEMA(Epilogue, F(bias), F(scale), F(shift), F(combine), F(operand_zero), F(operand_scale),

@@ -156,6 +156,8 @@ void check_quantization(const Quantization& quantization, int64_t channels) {
   require(std::ssize(quantization.scale) == channels, "it has {} scales for {} channels",
           quantization.scale.size(), channels);
   require_within("the zero point", quantization.zero, 0, UINT16_MAX);
+  require(quantization.origin.empty() || std::ssize(quantization.origin) == channels,
+          "it has {} origins for {} channels", quantization.origin.size(), channels);
 }
 
 void check_layout(const Edge& edge) {

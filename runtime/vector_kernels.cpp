@@ -307,6 +307,7 @@ void run_quantize(const FlatQuantization& how, const float* values, int64_t coun
     Floats x[kGroup];
     CIMC_EACH_VECTOR(v) {
       x[v] = hn::Div(hn::LoadU(df, values + i + v * kLanes), at(how.scale, *channel, v));
+      if (!how.origin.empty()) x[v] = hn::Add(x[v], at(how.origin, *channel, v));
     }
     store_codes(x, round, how.bytes, codes + i * how.bytes);
   }
@@ -363,6 +364,7 @@ FlatEpilogue::FlatEpilogue(const Epilogue& epilogue, Range channel_range)
 
 FlatQuantization::FlatQuantization(const Quantization& quantization, int32_t code_bytes)
     : scale(repeated<float>(quantization.scale, {0, std::ssize(quantization.scale)}, kSlack)),
+      origin(repeated<float>(quantization.origin, {0, std::ssize(quantization.scale)}, kSlack)),
       channels(std::ssize(quantization.scale)),
       zero(quantization.zero),
       bytes(code_bytes) {}

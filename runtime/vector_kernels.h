@@ -60,7 +60,7 @@ void sample_taps(const Sample& sample, const Resample& resample, const uint8_t* 
 struct FlatQuantization {
   FlatQuantization(const Quantization& quantization, int32_t code_bytes);
 
-  std::vector<float> scale;
+  std::vector<float> scale, origin;
   int64_t channels;
   int32_t zero, bytes;
 };

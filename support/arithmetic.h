@@ -17,6 +17,15 @@ namespace cimc {
 struct Quantization {
   std::vector<float> scale;  // One for each channel.
   int32_t zero = 0;
+
+  /// Normalized pixels lie on a grid that misses 0 and differs by channel. To code them without
+  /// loss, `zero` is 0 and real = (code - origin[channel]) * scale[channel]. Only Convs read such a
+  /// value: they subtract the nearest whole code, and their biases make up the rest.
+  std::vector<float> origin;
+
+  int32_t zero_of(int64_t channel) const {
+    return origin.empty() ? zero : static_cast<int32_t>(origin[channel] + 0.5F);
+  }
 };
 
 enum class Combine : uint8_t { kNone, kAdd, kMul, kDiv, kMin, kMax };
@@ -76,9 +85,9 @@ struct Resample {
 /// How a tensor of the source model lies on the accelerator: reshaped to `view` and transposed by
 /// `order`, its elements are in the row-major order of `extent`.
 ///
-/// A float goes in as QuantizeLinear has it, saturate(round(float32(x) / scale) + zero), and comes
-/// out as float(code - zero) * scale, cast to its type. A uint8 is its own code; an int8 is 128
-/// less.
+/// A float goes in as QuantizeLinear has it, saturate(round(float32(x) / scale) + zero), with any
+/// origin added before the rounding. It comes out as float(code - zero) * scale, cast to its type.
+/// A uint8 is its own code; an int8 is 128 less.
 struct Edge {
   TensorInfo tensor;
   Shape view;

@@ -72,10 +72,11 @@ Tensor dequantize(const DebugInfo::Layer& layer, const Tensor& codes) {
   require(!codes.shape.empty() && codes.shape.back() == std::ssize(scale), layer);
   Tensor result = cast(codes, DType::kFloat32);
   const std::span<float> values = result.as<float>();
-  const auto zero = static_cast<float>(layer.quantization.zero);
+  std::vector<float> origin = layer.quantization.origin;
+  origin.resize(scale.size(), static_cast<float>(layer.quantization.zero));
   for (size_t pixel = 0; pixel < values.size(); pixel += scale.size()) {
     for (size_t c = 0; c < scale.size(); ++c) {
-      values[pixel + c] = (values[pixel + c] - zero) * scale[c];
+      values[pixel + c] = (values[pixel + c] - origin[c]) * scale[c];
     }
   }
   return result;

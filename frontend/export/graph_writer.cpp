@@ -93,7 +93,7 @@ Name GraphWriter::from_planes(const Name& planes, const Edge& edge) {
   return reshape(x, edge.tensor.shape);
 }
 
-Name GraphWriter::read(const Layer& layer, const Operand& operand, const Prepare& prepare) {
+Name GraphWriter::read(const Layer& layer, const Operand& operand) {
   // The operator that combines a second operand broadcasts it by itself.
   const bool may_broadcast = &operand == &layer.operand && operand.parts.size() == 1;
   std::vector<Name> parts;
@@ -110,7 +110,7 @@ Name GraphWriter::read(const Layer& layer, const Operand& operand, const Prepare
     if (source.extent != full && !may_broadcast) {
       x = op("Expand", {x, ints({images, part.count, operand.rows, operand.cols})});
     }
-    parts.push_back(prepare ? prepare(x, source) : x);
+    parts.push_back(x);
   }
   return parts.size() == 1 ? parts[0] : op("Concat", parts, {{"axis", 1}});
 }
@@ -228,15 +228,18 @@ Name GraphWriter::encode(const Name& planes, DType type, const Quantization& qua
   if (type == DType::kUint8) return planes;
   const Name floats = cast(planes, DType::kFloat32);
   if (type == DType::kInt8) return cast(op("Add", {floats, scalar(kInt8Offset)}), DType::kUint8);
-  return to_codes(by_channel("Div", floats, quantization.scale), quantization.zero);
+  const Name steps = by_channel("Div", floats, quantization.scale);
+  return to_codes(by_channel("Add", steps, quantization.origin), quantization.zero);
 }
 
 Name GraphWriter::decode(const Name& codes, DType type, const Quantization& quantization) {
   if (type == DType::kUint8) return codes;
   const Name floats = cast(codes, DType::kFloat32);
   if (type == DType::kInt8) return cast(op("Sub", {floats, scalar(kInt8Offset)}), type);
-  const Name centered = op("Sub", {floats, scalar(static_cast<float>(quantization.zero))});
-  return cast(by_channel("Mul", centered, quantization.scale), type);
+  std::vector<float> zeros(quantization.scale.size());
+  for (int64_t c = 0; c < std::ssize(zeros); ++c)
+    zeros[c] = static_cast<float>(quantization.zero_of(c));
+  return cast(by_channel("Mul", by_channel("Sub", floats, zeros), quantization.scale), type);
 }
 
 }  // namespace cimc

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -32,9 +31,8 @@ class GraphWriter : protected ModelWriter {
   const Value& value(ValueId id) const { return graph_->values[id]; }
   const Extent& output_extent(const Layer& layer) const { return value(layer.output).extent; }
 
-  /// The parts side by side, each after `prepare`, which is given the part's value.
-  using Prepare = std::function<Name(const Name&, const Value&)>;
-  Name read(const Layer& layer, const Operand& operand, const Prepare& prepare = nullptr);
+  /// The parts of one of the layer's operands, side by side.
+  Name read(const Layer& layer, const Operand& operand);
 
   /// The padding of a window, in ONNX's order, and the rows and columns of the input that it reads.
   struct Frame {

@@ -6,6 +6,7 @@
 
 #include "frontend/export/graph_writer.h"
 #include "frontend/quantize.h"
+#include "frontend/quantize/channels.h"
 #include "support/error.h"
 #include "support/overloaded.h"
 
@@ -66,9 +67,8 @@ class IntegerWriter final : public GraphWriter {
   }
 
   Name centered_input(const Layer& layer) {
-    return read(layer, layer.input, [&](const Name& codes, const Value& source) {
-      return op("Sub", {cast(codes, DType::kInt32), scalar(source.quantization.zero)});
-    });
+    const Name codes = cast(read(layer, layer.input), DType::kInt32);
+    return by_channel("Sub", codes, channel_zeros(graph(), layer.input));
   }
 
   Name convolve(const Layer& layer, Window y, Window x, int64_t groups, const Name& weights) {
@@ -80,22 +80,18 @@ class IntegerWriter final : public GraphWriter {
                 attributes);
     };
     const Frame window = frame(layer, y, x);
-    std::vector<uint8_t> zeros;
-    for (const Part& part : layer.input.parts) {
-      zeros.insert(zeros.end(), part.count, value(part.value).quantization.zero);
-    }
-    if (std::ranges::count(zeros, zeros[0]) == std::ssize(zeros)) {
+    const std::vector<int32_t> zeros = channel_zeros(graph(), layer.input);
+    if (is_uniform(zeros)) {
       return conv_integer(crop(read(layer, layer.input), layer, window), zeros[0], window.pads);
     }
-    // ConvInteger takes one zero point. So pad each part with its own, and then take away what one
-    // window full of zero points sums to.
-    const Name padded = read(layer, layer.input, [&](const Name& codes, const Value& source) {
-      const auto zero = static_cast<uint8_t>(source.quantization.zero);
-      return pad(crop(codes, layer, window), window, scalar(zero));
-    });
-    const Name blank = op("Expand", {constant(zeros, {1, std::ssize(zeros), 1, 1}),
-                                     ints({1, 1, y.span(), x.span()})});
-    return op("Sub", {conv_integer(padded, 0, Shape(4)), conv_integer(blank, 0, Shape(4))});
+    // ConvInteger takes one zero point. So pad each channel with its own, and then take away what
+    // one window full of zero points sums to.
+    const auto sums_of = [&](const Name& centered) {
+      return conv_integer(cast(by_channel("Add", centered, zeros), DType::kUint8), 0, Shape(4));
+    };
+    const Name padded = pad(crop(centered_input(layer), layer, window), window, scalar(0));
+    const Name blank = op("Expand", {scalar(0), ints({1, std::ssize(zeros), y.span(), x.span()})});
+    return op("Sub", {sums_of(padded), sums_of(blank)});
   }
 
   Name finish_layer(const Layer& layer, Name v) {

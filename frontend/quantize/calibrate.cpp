@@ -5,11 +5,11 @@
 #include <tbb/task_arena.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <memory>
 
 #include "frontend/export/float_model.h"
+#include "frontend/quantize/grid.h"
 #include "support/error.h"
 #include "support/session.h"
 
@@ -18,10 +18,6 @@ namespace {
 
 /// Samples run side by side only while their feature maps together stay within this.
 constexpr int64_t kFeatureBudget = int64_t{256} << 20;
-
-/// The steps that images come in, finest first.
-constexpr std::array kGrids{1.0F / 256, 1.0F / 255, 1.0F / 128, 1.0F};
-using GridSet = std::array<bool, kGrids.size()>;
 
 /// One channel of one sample.
 struct Summary {
@@ -59,38 +55,24 @@ std::vector<Summary> summarize(std::span<const float> elements, const Extent& ex
   return channels;
 }
 
-bool on_grid(std::span<const float> elements, float step) {
-  constexpr float kTolerance = 1e-3;
-  return std::ranges::all_of(
-      elements, [&](float x) { return std::abs(x / step - std::rint(x / step)) < kTolerance; });
-}
-
 /// The sums over all samples for one channel.
 struct Totals {
-  Span span = Span::none();
-  double mean = 0, power = 0, low = 0, low_power = 0, high = 0, high_power = 0;
+  Span span = Span::none(), runner_up = Span::none();
+  double mean = 0, power = 0;
 
   void add(const Summary& sample) {
+    runner_up = hull(runner_up,
+                     {std::max(span.low, sample.span.low), std::min(span.high, sample.span.high)});
     span = hull(span, sample.span);
     mean += sample.mean;
     power += sample.power;
-    low += sample.span.low;
-    low_power += double{sample.span.low} * sample.span.low;
-    high += sample.span.high;
-    high_power += double{sample.span.high} * sample.span.high;
   }
 
   ChannelStatistics over(double samples) const {
-    const auto average = [&](double sum) { return static_cast<float>(sum / samples); };
-    const auto variance = [&](double sum, double squares) {
-      return std::max(average(squares - sum * sum / samples), 0.0F);
-    };
     return {.span = span,
-            .mean = average(mean),
-            .variance = variance(mean, power),
-            .typical = {average(low), average(high)},
-            .low_spread = std::sqrt(variance(low, low_power)),
-            .high_spread = std::sqrt(variance(high, high_power))};
+            .runner_up = samples > 1 ? runner_up : span,
+            .mean = static_cast<float>(mean / samples),
+            .variance = static_cast<float>(std::max(power - mean * mean / samples, 0.0) / samples)};
   }
 };
 
@@ -99,7 +81,8 @@ struct Job {
   int64_t index = 0;
   Tensors inputs, outputs;
   std::vector<std::vector<Summary>> summaries;  // By probe,
-  std::vector<GridSet> grids;                   // and the same.
+  std::vector<Levels> levels;                   // and the same.
+  const Value* bad_value = nullptr;             // The first that is not finite.
 };
 
 void refuse_non_finite(const Job& job) {
@@ -123,7 +106,7 @@ class Calibrator {
     for (const FloatModel::Probe& probe : model_.probes) {
       probe_by_name_[probe.name] = totals_.size();
       totals_.emplace_back(value_of(probe).extent.channels);
-      grids_.emplace_back().fill(true);
+      levels_.emplace_back();
     }
   }
 
@@ -140,7 +123,7 @@ class Calibrator {
     TensorViews inputs = model_.weights;
     for (const auto& [name, tensor] : job.inputs) inputs[name] = TensorView::of(tensor);
     job.summaries.resize(model_.probes.size());
-    job.grids.resize(model_.probes.size());
+    job.levels.resize(model_.probes.size());
     session_.run(inputs, [&](const std::string& name, const TensorView& output) {
       if (const auto probe = probe_by_name_.find(name); probe != probe_by_name_.end()) {
         observe(job, probe->second, output);
@@ -152,12 +135,18 @@ class Calibrator {
 
   /// Jobs must come in order, since floating-point sums depend on it.
   void add(Job& job) {
+    if (job.bad_value != nullptr) {
+      throw Error(
+          job.bad_value->name,
+          fmt::format("the float model gives NaN or overflows here on calibration sample {}",
+                      job.index),
+          "check the model's weights and the samples' preprocessing");
+    }
     for (size_t probe = 0; probe < totals_.size(); ++probe) {
       for (size_t c = 0; c < totals_[probe].size(); ++c) {
-        if (!std::isfinite(job.summaries[probe][c].power)) refuse_result(job, probe);
         totals_[probe][c].add(job.summaries[probe][c]);
       }
-      for (size_t g = 0; g < kGrids.size(); ++g) grids_[probe][g] &= job.grids[probe][g];
+      levels_[probe].merge(job.levels[probe]);
     }
     if (result_.samples++ == 0) result_.reference = {std::move(job.inputs), std::move(job.outputs)};
   }
@@ -175,8 +164,7 @@ class Calibrator {
         (probe.argument ? value.argument : value.channels)
             .push_back(totals.over(static_cast<double>(result_.samples)));
       }
-      const auto* grid = std::ranges::find(grids_[i], true);
-      if (grid != grids_[i].end()) value.grid = kGrids[grid - grids_[i].begin()];
+      value.grid = levels_[i].grid(std::ssize(totals_[i]));
     }
     return std::move(result_);
   }
@@ -191,17 +179,14 @@ class Calibrator {
     const std::span elements(reinterpret_cast<const float*>(output.bytes.data()),
                              output.bytes.size() / sizeof(float));
     ensure(std::ssize(elements) == value_of(probe).extent.size(), "a value fills its extent");
-    job.summaries[index] = summarize(elements, value_of(probe).extent);
-    if (!std::ranges::contains(probe.graph->inputs, probe.value, &Port::value)) return;
-    std::ranges::transform(kGrids, job.grids[index].begin(),
-                           [&](float step) { return on_grid(elements, step); });
-  }
-
-  [[noreturn]] void refuse_result(const Job& job, size_t probe) const {
-    throw Error(value_of(model_.probes[probe]).name,
-                fmt::format("the float model gives NaN or overflows here on calibration sample {}",
-                            job.index),
-                "check the model's weights and the samples' preprocessing");
+    const Value& value = value_of(probe);
+    job.summaries[index] = summarize(elements, value.extent);
+    const auto is_finite = [](const Summary& channel) { return std::isfinite(channel.power); };
+    if (!std::ranges::all_of(job.summaries[index], is_finite)) {
+      job.bad_value = job.bad_value != nullptr ? job.bad_value : &value;
+    } else if (std::ranges::contains(probe.graph->inputs, probe.value, &Port::value)) {
+      job.levels[index] = Levels(elements, value.extent);
+    }
   }
 
   const Network& network_;
@@ -209,7 +194,7 @@ class Calibrator {
   Session session_;
   std::map<std::string, size_t> probe_by_name_;
   std::vector<std::vector<Totals>> totals_;
-  std::vector<GridSet> grids_;
+  std::vector<Levels> levels_;
   Calibration result_;
 };
 

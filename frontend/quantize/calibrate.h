@@ -11,15 +11,14 @@ namespace cimc {
 /// What the samples made of one channel.
 struct ChannelStatistics {
   Span span;
+  Span runner_up;  // Each end without the sample that set it.
   float mean = 0, variance = 0;
-  Span typical;                           // The mean over the samples of each one's own extremes,
-  float low_spread = 0, high_spread = 0;  // and their standard deviations.
 };
 
 struct Statistics {
   std::vector<ChannelStatistics> channels;  // Empty for a constant.
   std::vector<ChannelStatistics> argument;  // Of the function that makes the value, if one does.
-  float grid = 0;  // For an input: a step that divides every element, as with pixels; or 0.
+  std::optional<Quantization> grid;         // Of an input whose elements lie on one.
 };
 
 struct Calibration {

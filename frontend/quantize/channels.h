@@ -3,7 +3,6 @@
 // Small helpers for numbers that come one to a channel.
 
 #include <algorithm>
-#include <optional>
 #include <vector>
 
 #include "frontend/graph.h"
@@ -34,12 +33,12 @@ inline std::vector<float> channel_scales(const Graph& graph, const Operand& oper
   return scales;
 }
 
-/// The zero point of the operand's parts, if they agree.
-inline std::optional<int32_t> common_zero(const Graph& graph, const Operand& operand) {
-  const auto zero = [&](const Part& part) { return graph.values[part.value].quantization.zero; };
-  const auto differs = [&](const Part& part) { return zero(part) != zero(operand.parts[0]); };
-  if (std::ranges::any_of(operand.parts, differs)) return std::nullopt;
-  return zero(operand.parts[0]);
+inline std::vector<int32_t> channel_zeros(const Graph& graph, const Operand& operand) {
+  std::vector<int32_t> zeros;
+  for (const auto [value, channel] : channel_sources(operand)) {
+    zeros.push_back(graph.values[value].quantization.zero_of(channel));
+  }
+  return zeros;
 }
 
 /// An entry of a vector that is left empty where it would hold nothing but `neutral`.
@@ -47,8 +46,8 @@ inline float entry(const std::vector<float>& numbers, int64_t channel, float neu
   return numbers.empty() ? neutral : numbers[channel];
 }
 
-inline bool all_are(const auto& numbers, float number) {
-  return std::ranges::all_of(numbers, [&](float other) { return other == number; });
+inline bool all_are(const auto& numbers, auto number) {
+  return std::ranges::all_of(numbers, [&](auto other) { return other == number; });
 }
 
 inline bool is_uniform(const auto& numbers) {

@@ -62,7 +62,7 @@ std::vector<float> Curve::at(std::span<const float> points) const {
 }
 
 Table Curve::tabulate(const Value& output) const {
-  const auto& [scales, zero] = output.quantization;
+  const auto& [scales, zero, origin] = output.quantization;
   const auto [finest, coarsest] = std::ranges::minmax(scales);
   const int32_t top = (1 << (8 * output.bytes)) - 1;
   const Span codable{static_cast<float>(-zero) * coarsest,

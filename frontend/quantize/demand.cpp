@@ -5,61 +5,58 @@
 #include <ranges>
 
 #include "frontend/quantize/channels.h"
+#include "frontend/quantize/margins.h"
 #include "frontend/quantize/reach.h"
 
 namespace cimc {
 namespace {
 
-/// A span reaches this many standard deviations past the samples' mean extreme,
-constexpr float kSpreads = 3;
-/// and then this share of its width further, plus another that shrinks as samples are added.
-constexpr float kMargin = 0.05, kFewSamplesMargin = 0.2;
 /// No channel's rounding noise need be below this share of the mean, in amplitude. Quiet channels
 /// get their room for unseen data from it.
-constexpr double kNoiseFloor = 0.4;
+constexpr double kNoiseFloor = 0;
 /// Weight errors repeat at every pixel, so later layers average less of them away.
 constexpr double kWeightNoise = 1;
 /// A channel that never fired may still do so.
 constexpr double kLeastActivity = 0.05;
 /// A large Conv is judged by about this many of its rows.
 constexpr int64_t kSampledRows = 128;
+/// About what the spans will be, over those that were seen.
+constexpr float kUsualMargin = 1.3;
 /// A 16-bit code has bits to spare for unseen data.
 constexpr float kWideMargin = 4;
 
 double square(double x) { return x * x; }
 double power(const ChannelStatistics& channel) { return channel.variance + square(channel.mean); }
 
-Span expected_span(const ChannelStatistics& channel, int64_t samples) {
-  const Span likely{channel.typical.low - kSpreads * channel.low_spread,
-                    channel.typical.high + kSpreads * channel.high_spread};
-  const Span span = hull(channel.span, likely);
-  const float margin = kMargin + kFewSamplesMargin / std::sqrt(static_cast<float>(samples));
-  const float middle = span.clamp(channel.mean);
-  return {span.low - margin * (middle - span.low), span.high + margin * (span.high - middle)};
-}
-
 /// Walks a graph from its outputs to its inputs.
 class Backward {
  public:
   Backward(const Graph& graph, const std::vector<Statistics>& statistics, int64_t samples)
-      : graph_(graph), statistics_(statistics) {
-    for (size_t id = 0; id < graph.values.size(); ++id) {
-      const size_t channels = graph.values[id].extent.channels;
+      : graph_(graph), statistics_(statistics), samples_(samples) {
+    for (const Value& value : graph.values) {
+      const size_t channels = value.extent.channels;
       demands_.push_back({Spans(channels), std::vector(channels, 0.0), std::vector(channels, 0.0)});
-      expected_.emplace_back(channels);
-      std::ranges::transform(statistics[id].channels, expected_[id].begin(),
-                             [&](const auto& channel) { return expected_span(channel, samples); });
+      read_.emplace_back(channels);
     }
   }
 
   std::vector<Demand> run() && {
     for (const Port& port : graph_.outputs) expose(port.value);
     for (const Layer& layer : graph_.layers | std::views::reverse) {
+      std::vector<double> density(demands_[layer.output].spans.size(), 1);
+      for (int64_t c = 0; c < std::ssize(density); ++c) density[c] = share_unclamped(layer, c);
+      add_own_spans(layer.output, density);
       if (const auto gain = selection_gain(graph_, layer)) {
         pass_through(layer, *gain);
       } else {
         visit(layer);
       }
+      // Zeros are not rounded.
+      for (size_t c = 0; c < density.size(); ++c)
+        demands_[layer.output].sensitivity[c] *= density[c];
+    }
+    for (const Port& port : graph_.inputs) {
+      add_own_spans(port.value, std::vector(demands_[port.value].spans.size(), 1.0));
     }
     return std::move(demands_);
   }
@@ -68,17 +65,27 @@ class Backward {
   void expose(ValueId id) {
     double signal = 0;
     for (const ChannelStatistics& channel : statistics_[id].channels) signal += power(channel);
-    for (int64_t c = 0; c < std::ssize(expected_[id]); ++c) {
-      need({id, c}, signal > 0 ? 1 / signal : 1);
-    }
+    for (int64_t c = 0; c < std::ssize(read_[id]); ++c) need({id, c}, signal > 0 ? 1 / signal : 1);
     demands_[id].exposed = true;
   }
 
+  /// Call it once all the value's readers are known.
+  void add_own_spans(ValueId id, const std::vector<double>& density) {
+    Demand& demand = demands_[id];
+    std::vector<Stakes> stakes;
+    for (const auto [sensitivity, share] : std::views::zip(demand.sensitivity, density)) {
+      stakes.push_back({.clipping = sensitivity, .rounding = sensitivity * share});
+    }
+    const Spans spans =
+        expected_spans(statistics_[id].channels, stakes, graph_.values[id].extent, samples_);
+    for (size_t c = 0; c < spans.size(); ++c) {
+      if (read_[id][c]) demand.spans[c] = hull(demand.spans[c], spans[c]);
+    }
+  }
+
   void need(ChannelSource source, double sensitivity) {
-    Demand& demand = demands_[source.value];
-    Span& span = demand.spans[source.channel];
-    span = hull(span, expected_[source.value][source.channel]);
-    demand.sensitivity[source.channel] += sensitivity;
+    read_[source.value][source.channel] = true;
+    demands_[source.value].sensitivity[source.channel] += sensitivity;
   }
 
   /// The layer will keep its input's codes, so its readers are the input's readers.
@@ -118,6 +125,12 @@ class Backward {
     if (!out.argument.empty() && out.argument[c].variance > 0) {
       return out.channels[c].variance / out.argument[c].variance + kLeastActivity;
     }
+    return share_unclamped(layer, c);
+  }
+
+  /// About how many of a channel's elements a Relu leaves alone.
+  double share_unclamped(const Layer& layer, int64_t c) const {
+    const Statistics& out = statistics_[layer.output];
     if (layer.tail.low != 0) return 1;
     if (power(out.channels[c]) == 0) return kLeastActivity;
     // This is the share of positive values, where those fall off exponentially.
@@ -165,7 +178,9 @@ class Backward {
     for (int64_t group = 0; group < conv.groups; ++group) {
       const std::span group_sources(&sources[group * inputs], inputs);
       std::ranges::transform(group_sources, scales.begin(), [&](ChannelSource source) {
-        return with_zero(expected_[source.value][source.channel]).width() / UINT8_MAX;
+        const auto& channels = statistics_[source.value].channels;
+        if (channels.empty()) return 0.0F;
+        return kUsualMargin * with_zero(channels[source.channel].span).width() / UINT8_MAX;
       });
       std::vector<double> sensitivity(inputs);
       double step_noise = 0;
@@ -196,7 +211,8 @@ class Backward {
 
   const Graph& graph_;
   const std::vector<Statistics>& statistics_;
-  std::vector<Spans> expected_;
+  int64_t samples_;
+  std::vector<std::vector<bool>> read_;  // By a layer that does more than select, or as an output.
   std::vector<Demand> demands_;
 };
 

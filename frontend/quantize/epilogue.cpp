@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "frontend/quantize/channels.h"
 
@@ -36,7 +37,7 @@ void set_operand(Epilogue& epilogue, const Graph& graph, const Layer& layer,
   epilogue.combine = tail.combine;
   for (const auto [value, channel] : channel_sources(layer.operand)) {
     const auto c = std::ssize(epilogue.operand_zero);
-    const auto& [scale, zero] = graph.values[value].quantization;
+    const auto& [scale, zero, origin] = graph.values[value].quantization;
     const float step = is_factor ? 1 : steps[c];
     epilogue.operand_zero.push_back(static_cast<uint8_t>(zero));
     epilogue.operand_scale.push_back(scale[channel] * entry(tail.operand_gain, c, 1) / step);
@@ -88,16 +89,17 @@ void set_table(Epilogue& epilogue, Table table, const std::vector<float>& scales
 /// A function of one 8-bit tensor has an exact table, with the input's code as its index.
 std::optional<Table> table_by_code(const Graph& graph, const Layer& layer, const SumFormat& sums,
                                    const Curve& curve) {
-  const std::optional<int32_t> zero = common_zero(graph, layer.input);
+  const std::vector<int32_t> zeros = channel_zeros(graph, layer.input);
   if (!std::holds_alternative<Map>(layer.op) || layer.tail.combine != Combine::kNone ||
-      !layer.tail.slope.empty() || !zero || !is_uniform(sums.unit) || !is_uniform(sums.shift)) {
+      !layer.tail.slope.empty() || !is_uniform(zeros) || !is_uniform(sums.unit) ||
+      !is_uniform(sums.shift)) {
     return std::nullopt;
   }
   std::vector<float> points;
   for (int32_t code = 0; code <= UINT8_MAX; ++code) {
-    points.push_back(static_cast<float>(code - *zero) * sums.unit[0] + sums.shift[0]);
+    points.push_back(static_cast<float>(code - zeros[0]) * sums.unit[0] + sums.shift[0]);
   }
-  return Table{.entries = curve.at(points), .zero = *zero};
+  return Table{.entries = curve.at(points), .zero = zeros[0]};
 }
 
 }  // namespace
@@ -107,6 +109,9 @@ Epilogue quantize_tail(const Graph& graph, const Layer& layer, SumFormat sums, c
   const std::vector<float>& scales = output.quantization.scale;
   Epilogue epilogue{.zero = output.quantization.zero, .bytes = output.bytes};
   if (curve == nullptr) {
+    for (const auto [c, origin] : std::views::enumerate(output.quantization.origin)) {
+      sums.shift[c] += origin * scales[c];
+    }
     set_linear_steps(epilogue, graph, layer, std::move(sums), scales);
     set_clamp(epilogue, layer.tail, scales);
   } else if (std::optional<Table> exact = table_by_code(graph, layer, sums, *curve)) {

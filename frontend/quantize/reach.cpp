@@ -46,7 +46,8 @@ Span combined(Combine how, Span v, Span r) {
 Spans representable(const Graph& graph, const Operand& operand) {
   Spans spans;
   for (const auto [value, channel] : channel_sources(operand)) {
-    const auto& [scale, zero] = graph.values[value].quantization;
+    const std::vector<float>& scale = graph.values[value].quantization.scale;
+    const int32_t zero = graph.values[value].quantization.zero_of(channel);
     spans.push_back({static_cast<float>(-zero) * scale[channel],
                      static_cast<float>(UINT8_MAX - zero) * scale[channel]});
   }
@@ -136,6 +137,11 @@ Spans reach(const Graph& graph, const Layer& layer, ConvBound bound) {
   return spans;
 }
 
+bool only_scales_and_shifts(const Tail& tail) {
+  return tail.combine == Combine::kNone && tail.slope.empty() && tail.function.empty() &&
+         std::ranges::all_of(tail.gain, [](float gain) { return gain > 0; });
+}
+
 std::optional<std::vector<float>> selection_gain(const Graph& graph, const Layer& layer) {
   const Tail& tail = layer.tail;
   const bool picks = std::visit(
@@ -144,9 +150,8 @@ std::optional<std::vector<float>> selection_gain(const Graph& graph, const Layer
                  [](const Resample& taps) { return picks_one(taps.y) && picks_one(taps.x); }},
       layer.op);
   const auto on_any_grid = [](float bound) { return bound == 0 || std::isinf(bound); };
-  if (!picks || tail.combine != Combine::kNone || !tail.slope.empty() || !tail.function.empty() ||
-      !all_are(tail.shift, 0) || !on_any_grid(tail.low) || !on_any_grid(tail.high) ||
-      std::ranges::any_of(tail.gain, [](float gain) { return gain <= 0; })) {
+  if (!picks || !only_scales_and_shifts(tail) || !all_are(tail.shift, 0) ||
+      !on_any_grid(tail.low) || !on_any_grid(tail.high)) {
     return std::nullopt;
   }
   std::vector<float> gain(graph.values[layer.output].extent.channels, amplification(layer.op));

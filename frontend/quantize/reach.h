@@ -20,6 +20,9 @@ enum class ConvBound : uint8_t {
 /// All that the layer can give, short of its tail's function.
 Spans reach(const Graph& graph, const Layer& layer, ConvBound bound);
 
+/// Whether the tail is no more than a positive gain, a shift and a clamp.
+bool only_scales_and_shifts(const Tail& tail);
+
 /// If the layer only picks some of its inputs (a copy, a maximum, a nearest neighbour), and so is
 /// lossless on their own grid: the positive factor that it applies to each output channel.
 std::optional<std::vector<float>> selection_gain(const Graph& graph, const Layer& layer);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <ranges>
 #include <span>
 
 #include "frontend/quantize/channels.h"
@@ -94,13 +96,20 @@ class ConvQuantizer {
     const Extent& out = graph.values[layer.output].extent;
     const std::vector<float> rows = shares_inside(conv_.y, layer.input.rows, out.rows);
     const std::vector<float> cols = shares_inside(conv_.x, layer.input.cols, out.cols);
-    const std::vector<float> scales = channel_scales(graph, layer.input);
-    for (size_t c = 0; c < scales.size(); ++c) {
+    for (const auto [c, source] : std::views::enumerate(channel_sources(layer.input))) {
+      const Quantization& input = graph.values[source.value].quantization;
+      const float scale = input.scale[source.channel];
+      const auto zero = static_cast<float>(input.zero_of(source.channel));
+      const float offset = zero - entry(input.origin, source.channel, zero);
       for (const float row : rows) {
-        for (const float col : cols) means_.push_back(input_means[c] / scales[c] * row * col);
+        for (const float col : cols) {
+          scales_.push_back(scale);
+          means_.push_back(input_means[c] / scale * row * col);
+          offsets_.push_back(offset * row * col);
+        }
       }
-      scales_.resize(means_.size(), scales[c]);
     }
+    if (all_are(offsets_, 0)) offsets_.clear();
   }
 
   SumFormat run() && {
@@ -128,7 +137,9 @@ class ConvQuantizer {
     const float shift = entry(layer_.tail.shift, o, 0);
     float step = given_step(o, row, size);
     if (step == 0) step = finest_step(size, gain == 0 ? 0 : shift / gain);
-    const float lost = round_row(row, step);
+    float lost = round_row(row, step);
+    if (!offsets_.empty())
+      lost += std::inner_product(row.codes.begin(), row.codes.end(), &offsets_[first], 0.0F);
 
     const float unit = format_.unit[o] = step * gain;
     const double wanted = shift + double{lost} * unit;
@@ -158,7 +169,8 @@ class ConvQuantizer {
   const Layer& layer_;
   Conv& conv_;
   int64_t outputs_, length_;
-  std::vector<float> scales_, means_;  // For each input channel and tap.
+  std::vector<float> scales_, means_;  // For each input channel and tap,
+  std::vector<float> offsets_;         // and what its whole zero point takes too much, if any does.
   SumFormat format_;
 };
 

@@ -30,8 +30,8 @@ TEST(Calibrate, GathersEachChannelBeforeAndAfterAFunction) {
   const Statistics& statistics = calibration.values.at(&net.graph())[y];
   const ChannelStatistics& argument = statistics.argument[1];
   EXPECT_EQ(argument.span.low, -6);
-  EXPECT_EQ(argument.typical.high, 4);
-  EXPECT_EQ(argument.high_spread, 2);
+  EXPECT_EQ(argument.span.high, 6);
+  EXPECT_EQ(argument.runner_up.high, 2);
   const ChannelStatistics& result = statistics.channels[1];
   EXPECT_EQ(result.span.low, 2);
   EXPECT_EQ(result.mean, 4);

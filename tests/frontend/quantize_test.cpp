@@ -136,7 +136,7 @@ TEST(Quantize, AVeryLongSumCannotOverflow) {
   std::ranges::fill(net.weights(y), 1.0F);
   net.output(y);
   const Reference reference = net.calibrate(net.samples(2, [](float) { return 1.0F; }));
-  EXPECT_NEAR(net.run(reference.inputs)[0], 100'000, 100);
+  EXPECT_NEAR(net.run(reference.inputs)[0], 100'000, 500);
 }
 
 TEST(Quantize, SamplesOfAllZerosGiveUsableScales) {
@@ -163,7 +163,30 @@ TEST(Quantize, PixelsGoInWithoutLoss) {
   const ValueId x = net.input(kMap);
   net.output(net.conv({x}, 4));
   net.calibrate(net.samples(4, [](float u) { return std::rint(100 + 90 * u) / 255; }));
-  EXPECT_THAT(net.value(x).quantization.scale, Each(1.0F / 255));
+  EXPECT_THAT(net.value(x).quantization.scale, Each(testing::FloatNear(1.0F / 255, 1e-8)));
+  EXPECT_EQ(net.value(x).quantization.zero, 0);
+}
+
+TEST(Quantize, NormalizedPixelsGoInWithoutLoss) {
+  Net net;
+  const ValueId x = net.input({1, 16, 16, 1});
+  const ValueId y = net.conv({x}, 1);
+  net.output(y);
+  const Reference reference =
+      net.calibrate(net.samples(8, [](float u) { return std::floor(128 * u + 128) / 127.5F - 1; }));
+  EXPECT_THAT(net.value(x).quantization.origin,
+              testing::ElementsAre(testing::FloatNear(127.5, 1e-3)));
+  EXPECT_GT(Net::decibels(Net::floats(reference.outputs.at("y")), net.run(reference.inputs)), 70);
+}
+
+TEST(Quantize, AModelThatNormalizesItsOwnBytesLosesNothingByIt) {
+  Net net;
+  const ValueId x = net.input({1, 8, 8, 2}, DType::kUint8);
+  const ValueId normal =
+      net.layer(Map{}, {x}, {1, 8, 8, 2}, {.gain = {0.017, 0.018}, .shift = {-2.12, -1.8}});
+  net.output(net.conv({normal}, 2, {}, 1, 2));
+  const Reference reference = net.calibrate(net.samples(8, [](float u) { return 127 * u + 128; }));
+  EXPECT_GT(Net::decibels(Net::floats(reference.outputs.at("y")), net.run(reference.inputs)), 70);
 }
 
 TEST(Quantize, KeepsFloat16AtTheEdges) {

@@ -55,6 +55,15 @@ TEST(Edges, FloatsGoInAsQuantizeLinearHasItAndComeOutScaled) {
   }
 }
 
+TEST(Edges, EachChannelsOriginIsAddedBeforeRounding) {
+  const Edge edge = nchw(DType::kFloat32, 2, 1, 2, {.scale = {2, 1}, .origin = {127.5F, 10.25F}});
+  on_each_target([&] {
+    Bytes codes(kRoom);
+    EdgeConverter(edge).encode(tensor_of<float>(edge, {-255, 1, 0.375F, -3.25F}), codes.data());
+    EXPECT_THAT(std::span(codes).first(4), ElementsAreArray({0, 11, 128, 7}));
+  });
+}
+
 TEST(Edges, InfinitiesSaturateAndNanIsTheLowestCode) {
   const Edge edge = nchw(DType::kFloat32, 1, 1, 4, {{1}, 7});
   on_each_target([&] {

@@ -1,0 +1,110 @@
+#include "frontend/quantize/grid.h"
+
+#include <llvm/ADT/DenseSet.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <iterator>
+#include <numeric>
+
+#include "frontend/quantize/channels.h"
+
+namespace cimc {
+namespace {
+
+constexpr int64_t kMostColours = 4;
+constexpr size_t kMostLevels = 256;
+/// Fewer levels could be evenly spaced by chance.
+constexpr size_t kLeastLevels = 16;
+/// How far a level may lie from the grid, in steps. It allows for float16.
+constexpr double kTolerance = 0.15;
+/// An origin this close to a whole code is one.
+constexpr float kWhole = 0.02;
+
+struct Grid {
+  float step = 0, origin = 0;
+};
+
+std::optional<Grid> fit(const std::vector<float>& levels) {
+  if (levels.size() < kLeastLevels) return std::nullopt;
+  std::vector<double> gaps;
+  for (size_t i = 1; i < levels.size(); ++i) gaps.push_back(levels[i] - levels[i - 1]);
+  std::ranges::sort(gaps);
+  const double rough_step = gaps[gaps.size() / 4];
+  double steps = 0;
+  for (const double gap : gaps) steps += std::rint(gap / rough_step);
+  const double step = std::reduce(gaps.begin(), gaps.end()) / steps;
+  const auto is_off = [&](float x) {
+    return std::abs(std::remainder(x - levels[0], step)) > kTolerance * step;
+  };
+  if (steps > UINT8_MAX || std::ranges::any_of(levels, is_off)) return std::nullopt;
+
+  // Spare codes go above levels that are all positive, and otherwise to both sides.
+  const double spare = UINT8_MAX - steps;
+  const double lowest = levels[0] / step;
+  const double code = lowest > 0 ? std::ceil(lowest - kWhole) : std::floor(spare / 2);
+  if (code > spare) return std::nullopt;
+  return Grid{static_cast<float>(step), static_cast<float>(code - lowest)};
+}
+
+}  // namespace
+
+Levels::Levels(std::span<const float> elements, const Extent& extent) {
+  const int64_t pixels = extent.rows * extent.cols;
+  std::vector<llvm::DenseSet<uint32_t>> seen(extent.channels <= kMostColours ? extent.channels : 1);
+  for (int64_t plane = 0; plane < extent.images * extent.channels; ++plane) {
+    auto& set = seen[plane % seen.size()];
+    for (const float x : elements.subspan(plane * pixels, pixels)) {
+      if (x != 0 && set.insert(std::bit_cast<uint32_t>(x)).second && set.size() > kMostLevels) {
+        too_many_ = true;
+        return;
+      }
+    }
+  }
+  for (const auto& set : seen) {
+    std::vector<float>& levels = sets_.emplace_back();
+    for (const uint32_t bits : set) levels.push_back(std::bit_cast<float>(bits));
+    std::ranges::sort(levels);
+  }
+}
+
+void Levels::merge(const Levels& other) {
+  too_many_ |= other.too_many_;
+  if (too_many_) return;
+  sets_.resize(other.sets_.size());
+  for (size_t i = 0; i < sets_.size(); ++i) {
+    std::vector<float> both;
+    std::ranges::set_union(sets_[i], other.sets_[i], std::back_inserter(both));
+    too_many_ |= both.size() > kMostLevels;
+    sets_[i] = std::move(both);
+  }
+}
+
+std::optional<Quantization> Levels::grid(int64_t channels) const {
+  if (too_many_ || sets_.empty()) return std::nullopt;
+  std::vector<float> scale;
+  std::vector<float> origin;
+  for (const std::vector<float>& levels : sets_) {
+    const std::optional<Grid> grid = fit(levels);
+    if (!grid) return std::nullopt;
+    scale.push_back(grid->step);
+    origin.push_back(grid->origin);
+  }
+  scale.resize(channels, scale[0]);
+  origin.resize(channels, origin[0]);
+  return with_origins(std::move(scale), std::move(origin));
+}
+
+std::optional<Quantization> with_origins(std::vector<float> scale, std::vector<float> origin) {
+  for (float& code : origin) {
+    if (std::abs(code - std::rint(code)) <= kWhole) code = std::rint(code);
+    if (code < 0 || code > UINT8_MAX) return std::nullopt;
+  }
+  if (!all_are(origin, std::rint(origin[0]))) {
+    return Quantization{.scale = std::move(scale), .origin = std::move(origin)};
+  }
+  return Quantization{.scale = std::move(scale), .zero = static_cast<int32_t>(origin[0])};
+}
+
+}  // namespace cimc
