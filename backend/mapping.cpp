@@ -75,7 +75,9 @@ class Candidates {
  private:
   std::vector<TileAxis> axes(const ConvAxis& axis, MappingKind kind, int64_t most) const {
     const Window& window = axis.window;
-    if (kind == MappingKind::kIm2col) return {gathering(window, 1)};
+    // A lone output, as of a Gemm on a flattened map, has no neighbours to scatter to.
+    if (kind == MappingKind::kIm2col || (kind == MappingKind::kBlock && axis.outputs == 1))
+      return {gathering(window, 1)};
     const int64_t whole_kernel =
         kind == MappingKind::kBlock ? ceil_div(window.span(), window.stride) : 1;
     const int64_t last = std::max(whole_kernel, std::min(most, axis.outputs + window.span()));
@@ -98,8 +100,9 @@ class Candidates {
          array.block_cols / (outputs * shape_.out_channels)});
     if (shape_.groups > 1 && together > 0) {
       // Fewer groups cover fewer cells, which counts where arrays are programmed once.
-      for (int64_t most = together; most > 0; most = array.rewritable ? 0 : most / 2) {
+      for (int64_t most = together; most > 0; most /= 2) {
         add({y, x, balanced(shape_.groups, most), shape_.in_channels, shape_.out_channels});
+        if (array.rewritable && !found_.empty()) break;
       }
       return;
     }
