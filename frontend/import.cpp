@@ -35,6 +35,10 @@ std::vector<TensorInfo> SourceModel::inputs() const {
   return inputs;
 }
 
+const std::vector<std::string>& SourceModel::weight_files() const {
+  return state_->graph.weight_files;
+}
+
 std::string SourceModel::serialize(const std::vector<std::string>& extra_outputs) const {
   const importer::SourceGraph& graph = state_->graph;
   llvm::SetVector<importer::TensorId> outputs(llvm::from_range, graph.outputs);

@@ -28,6 +28,9 @@ class SourceModel {
   /// The true inputs, with -1 for dynamic dimensions.
   std::vector<TensorInfo> inputs() const;
 
+  /// The files that its external data came from.
+  const std::vector<std::string>& weight_files() const;
+
   /// The model with its data inlined and the named tensors as further outputs, for a Session.
   std::string serialize(const std::vector<std::string>& extra_outputs = {}) const;
 

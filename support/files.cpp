@@ -1,7 +1,7 @@
 #include "support/files.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -72,6 +72,23 @@ std::string read_file(const fs::path& path) {
     if (std::ferror(file.get())) fail_to_read(path);
   }
   return bytes;
+}
+
+MappedFile::MappedFile(const fs::path& path) {
+  const File file = open_input(path);
+  if (!fs::is_regular_file(path)) {
+    throw Error(path.string(), "is not a regular file", "save it to one first");
+  }
+  struct stat status{};
+  fstat(fileno(file.get()), &status);
+  if (status.st_size == 0) return;
+  size_ = status.st_size;
+  data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
+  if (data_ == MAP_FAILED) fail_to_read(path);
+}
+
+MappedFile::~MappedFile() {
+  if (size_ > 0) munmap(data_, size_);
 }
 
 std::string extension_of(const fs::path& path) {

@@ -17,6 +17,21 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
 File open_input(const std::filesystem::path& path);
 std::string read_file(const std::filesystem::path& path);
 
+/// A regular file's bytes, without a copy.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::filesystem::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return {static_cast<const char*>(data_), size_}; }
+
+ private:
+  void* data_ = nullptr;
+  size_t size_ = 0;
+};
+
 /// The extension in lower case, with its dot.
 std::string extension_of(const std::filesystem::path& path);
 

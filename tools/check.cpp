@@ -102,7 +102,8 @@ class Checker {
       const std::string& name = twinned(i).source->tensor.name;
       if (!std::ranges::contains(twins, name)) twins.push_back(name);
     }
-    return {source.serialize(twins), {.where = source_.string()}};
+    return {source.serialize(twins),
+            {.where = source_.string(), .threads = tbb::this_task_arena::max_concurrency()}};
   }
 
   /// Calls `compare(float model's tensors, chip's result)` for each run, in order.

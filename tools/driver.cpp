@@ -61,19 +61,23 @@ std::map<std::string, Shape> settled_shapes(const std::vector<TensorInfo>& decla
   return shapes;
 }
 
-/// A plan does not depend on the weights' values, and the back end lays out none for this copy.
-Network without_weights(Network network) {
-  network.timing_only = true;
+void for_each_conv(auto& network, auto visit) {
   for (auto& step : network.steps) {
     auto* graph = std::get_if<Graph>(&step);
     if (graph == nullptr) continue;
-    for (Layer& layer : graph->layers) {
-      if (auto* conv = std::get_if<Conv>(&layer.op)) {
-        conv->weights = std::vector<float>();
-        conv->codes = std::vector<int8_t>();
-      }
+    for (auto& layer : graph->layers) {
+      if (auto* conv = std::get_if<Conv>(&layer.op)) visit(*conv);
     }
   }
+}
+
+/// A plan does not depend on the weights' values, and the back end lays out none for this copy.
+Network without_weights(Network network) {
+  network.timing_only = true;
+  for_each_conv(network, [](Conv& conv) {
+    conv.weights = std::vector<float>();
+    conv.codes = std::vector<int8_t>();
+  });
   return network;
 }
 
@@ -95,6 +99,19 @@ Program plan(const Network& network, const Target& target, const PlanOptions& op
   });
   check_length(program, network.name);  // Unlike the other checks, a sound compiler can fail it.
   return program;
+}
+
+/// The planner words the refusal, as it knows the cells that each layer needs.
+void refuse_hopeless(const Network& network, const Target& target) {
+  if (target.array.rewritable) return;
+  int64_t weights = 0;
+  for_each_conv(network, [&](const Conv& conv) { weights += std::ssize(conv.weights); });
+  if (weights <= target.cores.count * target.cores.arrays * target.array.rows * target.array.cols) {
+    return;
+  }
+  Network shapes = without_weights(network);
+  quantize(shapes, nullptr);
+  plan(shapes, target, {});
 }
 
 std::vector<OutputNoise> output_noise(const CompiledModel& model, const Reference& reference) {
@@ -137,8 +154,9 @@ CompiledModel::CompiledModel(Program program, std::string where)
     : state_(std::make_shared<State>(std::move(program), std::move(where))) {}
 
 CompiledModel CompiledModel::load(const std::filesystem::path& path) {
-  return {staged("loading", [&] { return decode_program(read_file(path), path.string()); }),
-          path.string()};
+  return {
+      staged("loading", [&] { return decode_program(MappedFile(path).bytes(), path.string()); }),
+      path.string()};
 }
 
 void CompiledModel::save(const std::filesystem::path& path) const {
@@ -174,6 +192,7 @@ const Statistics& CompiledModel::statistics() const {
 struct QuantizedModel::State {
   Network network;
   Preprocessing preprocessing;
+  std::vector<std::string> weight_files;
   std::shared_ptr<const Reference> reference;
   std::vector<Tensors> adc_samples;  // The first few of the calibration data.
 
@@ -209,11 +228,13 @@ QuantizedModel QuantizedModel::from(const ModelSource& model, const QuantizeOpti
 
   auto state = std::make_shared<State>();
   state->preprocessing = options.preprocessing;
+  state->weight_files = source.weight_files();
   Network& network = state->network = staged("importing", [&] {
     return std::move(source).import({.shapes = settled_shapes(declared, inputs),
                                      .strict = options.strict,
                                      .timing_only = options.timing_only});
   });
+  if (options.must_fit) refuse_hopeless(network, *options.must_fit);
   if (reader && !options.timing_only) {
     state->calibrate(*reader);
   } else if (options.timing_only || !needs_calibration(network)) {
@@ -256,6 +277,10 @@ std::string QuantizedModel::export_onnx() const {
                 "give --calib instead of --timing-only");
   }
   return staged("exporting", [&] { return cimc::export_onnx(state_->network); });
+}
+
+const std::vector<std::string>& QuantizedModel::weight_files() const {
+  return state_->weight_files;
 }
 
 struct ThreadLimit::State : tbb::global_control {

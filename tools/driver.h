@@ -48,6 +48,10 @@ struct QuantizeOptions {
   Preprocessing preprocessing;          // For image files. The program remembers it.
   bool strict = false;                  // A host step is an error.
   bool timing_only = false;             // Needs neither data nor weights, and gives no values.
+
+  /// If the chip is known, a model with more weights than it can ever hold is refused at once, and
+  /// not after calibration. It changes no result.
+  std::optional<Target> must_fit;
 };
 
 struct RunOptions {
@@ -97,6 +101,9 @@ class QuantizedModel {
 
   /// A serialized ONNX model, on which ONNX Runtime equals the simulator bit for bit.
   std::string export_onnx() const;
+
+  /// The files that the model's external data came from.
+  const std::vector<std::string>& weight_files() const;
 
  private:
   struct State;

@@ -312,7 +312,7 @@ void dump_program(const std::filesystem::path& path, const DumpOptions& options,
                   const Print& print) {
   check_filter(options);
   if (options.view == DumpView::kAssembly) {
-    const std::string text = disassemble(decode_program(read_file(path), path.string()));
+    const std::string text = disassemble(decode_program(MappedFile(path).bytes(), path.string()));
     return print(options.json ? Json::object({{"assembly", text}}).pretty() : text);
   }
   // In the order of DumpView.

@@ -25,7 +25,8 @@ struct Activity {
     on_engine += timed.span.end - timed.span.start;
     if (moves_weights(timed.engine)) return;
     start = std::min(start, timed.span.start);
-    end = std::max(end, timed.span.end);
+    // A last store may linger while the next layers are long at work.
+    if (unit_of(timed.engine) != Unit::kStore) end = std::max(end, timed.span.end);
   }
   void finish(EngineId engine) {
     double& most = busy[static_cast<size_t>(unit_of(engine))];
@@ -73,10 +74,11 @@ void explain(Cost& cost, const Activity& activity, const Least& least, const Tar
   const Demand demand = greatest_demand(cost.events, activity, target);
   cost.start = std::llround(std::min(activity.start, activity.end));
   cost.energy_pj = energy(cost.events, target.energy_pj);
+  cost.working_cycles = std::max<int64_t>(cost.cycles, std::llround(demand.cycles));
   cost.bound_cycles = least.cycles(target);
-  cost.utilisation = ratio(ratio(cost.macs, cost.cycles), peak_macs_per_cycle(target));
+  cost.utilisation = ratio(ratio(cost.macs, cost.working_cycles), peak_macs_per_cycle(target));
   cost.limit = demand.resource;
-  cost.limit_busy = ratio(demand.cycles, cost.cycles);
+  cost.limit_busy = std::min(ratio(demand.cycles, cost.working_cycles), 1.0);
 }
 
 class Gatherer {

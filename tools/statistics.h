@@ -22,14 +22,17 @@ struct Cost {
   Events events;
   EnergyBreakdown energy_pj;
 
-  int64_t bound_cycles = 0;  // What the arrays or DRAM need for it under any plan.
-  double utilisation = 0;    // MACs, over those that all cores could do in `cycles`.
+  /// `cycles`, or the work of its busiest resource if that is longer, as it is where weights are
+  /// fetched during a neighbour's share. The figures below are relative to this.
+  int64_t working_cycles = 0;
+  int64_t bound_cycles = 0;  // What it needs under any plan.
+  double utilisation = 0;    // MACs, over those that all cores could do in that time.
   std::string limit;         // The busiest resource: "arrays", "dram", "vector" and so on,
-  double limit_busy = 0;     // and for what part of `cycles` it works.
+  double limit_busy = 0;     // and for what part of that time it works.
 
   /// Infinite where the bound is 0.
   double over_bound() const {
-    return static_cast<double>(cycles) / static_cast<double>(bound_cycles);
+    return static_cast<double>(working_cycles) / static_cast<double>(bound_cycles);
   }
 };
 

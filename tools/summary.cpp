@@ -23,6 +23,7 @@ Json cost_json(const Cost& cost) {
       {"activations", events.activations},
       {"dram_bytes", Json::object({{"features", events.dram_feature_bytes},
                                    {"weights", events.dram_weight_bytes}})},
+      {"working_cycles", cost.working_cycles},
       {"utilisation", cost.utilisation},
       {"limit", cost.limit},
       {"limit_busy", cost.limit_busy},
@@ -123,6 +124,7 @@ std::string shortened(std::string name) {
 
 std::string figures(double value) {
   const int decimals = value > 0 ? 2 - static_cast<int>(std::floor(std::log10(value))) : 0;
+  if (value >= 1000 && value < 1e18) return with_commas(std::llround(value));
   return fmt::format("{:.{}f}", value, std::clamp(decimals, 0, 9));
 }
 

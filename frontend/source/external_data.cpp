@@ -94,8 +94,10 @@ bool decides_shapes(const onnx::TensorProto& tensor) {
 
 }  // namespace
 
-void load_external_data(onnx::ModelProto& model, const std::string& where,
-                        const std::optional<fs::path>& model_path, bool allow_missing) {
+std::set<fs::path> load_external_data(onnx::ModelProto& model, const std::string& where,
+                                      const std::optional<fs::path>& model_path,
+                                      bool allow_missing) {
+  std::set<fs::path> files;
   for_each_tensor(model, [&](onnx::TensorProto& tensor) {
     if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
     const Reference reference = read_reference(tensor, where);
@@ -107,6 +109,7 @@ void load_external_data(onnx::ModelProto& model, const std::string& where,
     const bool exists = fs::is_regular_file(file);
     if (exists && !is_lfs_pointer(file)) {
       tensor.set_raw_data(read_bytes(file, reference, tensor));
+      files.insert(file);
       tensor.clear_data_location();
       tensor.clear_external_data();
       return;
@@ -120,6 +123,7 @@ void load_external_data(onnx::ModelProto& model, const std::string& where,
                     allow_missing ? fmt::format(", since shapes depend on '{}'", tensor.name())
                                   : ", or use --timing-only for cycles and energy alone"));
   });
+  return files;
 }
 
 }  // namespace cimc::importer

@@ -95,6 +95,7 @@ class Floats {
 
 struct SourceGraph {
   std::string name, path;
+  std::vector<std::string> weight_files;
   std::map<std::string, int> opsets;  // By domain; the standard one is "".
   std::deque<SourceTensor> tensors;
   std::vector<Node> nodes;  // Each comes after those that it reads.

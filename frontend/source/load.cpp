@@ -131,8 +131,10 @@ onnx::ModelProto parse_file(const std::filesystem::path& path) {
 
 SourceGraph load_model(const std::filesystem::path& path, bool allow_missing_weights) {
   onnx::ModelProto model = parse_file(path);
-  load_external_data(model, path.string(), path, allow_missing_weights);
-  return to_graph(std::move(model), path.stem().string(), path.string());
+  const auto files = load_external_data(model, path.string(), path, allow_missing_weights);
+  SourceGraph graph = to_graph(std::move(model), path.stem().string(), path.string());
+  graph.weight_files.assign(files.begin(), files.end());
+  return graph;
 }
 
 SourceGraph parse_model(std::string_view bytes, std::string name) {

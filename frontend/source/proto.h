@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,9 +22,10 @@ constexpr int64_t kSmallConstant = 1024;
 constexpr std::string_view kLfsSignature = "version https://git-lfs";
 
 /// Moves external data into its tensors. Those whose file is missing stay marked as external, if
-/// that is allowed. A model in memory has no `model_path`.
-void load_external_data(onnx::ModelProto& model, const std::string& where,
-                        const std::optional<std::filesystem::path>& model_path, bool allow_missing);
+/// that is allowed. A model in memory has no `model_path`. Returns the files that it read.
+std::set<std::filesystem::path> load_external_data(
+    onnx::ModelProto& model, const std::string& where,
+    const std::optional<std::filesystem::path>& model_path, bool allow_missing);
 
 int64_t standard_opset(const onnx::ModelProto& model);
 

@@ -61,6 +61,9 @@ def test_the_statistics_add_up(request, program):
     assert 0 < stats["bounds"]["activations"] <= stats["activations"]
     assert stats["bounds"]["feature_bytes"] == 28 * 28 + 10
     assert 0 < stats["utilisation"] <= 1
+    for part in stats["groups"] + stats["layers"]:
+        assert part["working_cycles"] >= max(part["cycles"], part["bound_cycles"])
+        assert part["utilisation"] <= 1
     assert all(0 < use["peak_bytes"] <= use["capacity_bytes"] for use in stats["memories"].values())
     assert all(bool(layer["mapping"]) == (layer["macs"] > 0) for layer in stats["layers"])
 
@@ -114,6 +117,14 @@ def test_timing_only_gives_the_cycles_but_no_values(cimc, demo, digital, few):
     assert built.stats["cycles"] == pytest.approx(digital.stats["cycles"], rel=0.02)
     assert "--timing-only" in cimc.error("run", built.program, "--input", few.data)
     assert "--calib" in cimc.error("compile", demo.model, "-o", built.program)
+
+
+def test_a_model_that_cannot_fit_is_refused_before_calibration(cimc, demo):
+    tiny = ["--target", "pcm-64", "--set", "cores.count=1", "--set", "cores.arrays=1"]
+    tiny += ["--set", "array.cols=64", "--set", "array.block_cols=64"]
+    command = ["compile", demo.model, "--calib", demo.calib, "-o", cimc.path(".cim"), "--verbose"]
+    log = cimc.error(*command, *tiny)
+    assert ("importing" in log, "calibrating" in log, "fit" in log) == (True, False, True)
 
 
 def test_host_steps_are_named_and_strict_refuses_them(cimc):
@@ -212,7 +223,7 @@ def test_check_points_at_the_layer_that_loses_most(cimc):
 
 
 def test_check_names_the_analog_effect_that_costs_most(cimc, demo, analog, few):
-    check = ["check", demo.model, analog.program, "--input", few.data, "--analog-samples", "2"]
+    check = ["check", demo.model, analog.program, "--input", cimc.file({"image": few.images[:2]})]
     for effect, setting in (("adc", "adc_bits=3"), ("stuck_cells", "stuck_on=0.1")):
         result = cimc.json(*check, "--set", f"analog.{setting}")
         assert result["analog"]["effects"][0]["name"] == effect

@@ -7,6 +7,7 @@ import subprocess
 import time
 
 import numpy as np
+import onnx
 import pytest
 
 
@@ -126,6 +127,14 @@ def test_an_output_that_names_an_input_is_refused(cimc, demo, digital, few, tmp_
     assert {path: path.read_bytes() for path in before} == before
     same = tmp_path / "same"
     assert "two outputs" in cimc.error(*compile_to, same, "--emit-onnx", tmp_path / "data/../same")
+
+
+def test_an_output_that_names_the_models_weight_file_is_refused(cimc, demo, tmp_path):
+    model, weights = tmp_path / "net.onnx", tmp_path / "net.data"
+    onnx.save(onnx.load(demo.model), model, save_as_external_data=True, location=weights.name)
+    before = weights.read_bytes()
+    assert "is an input" in cimc.error("compile", model, "--timing-only", "-o", weights)
+    assert weights.read_bytes() == before
 
 
 def test_an_output_keeps_its_link_and_its_permissions(cimc, digital, out):

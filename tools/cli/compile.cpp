@@ -16,19 +16,23 @@ void compile(const CompileArguments& arguments) {
 
   QuantizeOptions options = arguments.quantize;
   options.calibration = arguments.calibration;
+  options.must_fit = target;
   const QuantizedModel model = QuantizedModel::from(arguments.model, options);
-  const CompiledModel compiled = model.compile(target, arguments.plan);
-  tbb::parallel_invoke(
-      [&] {
-        const Progress progress("writing");
-        program_file.write(encode_program(compiled.program()));
-        program_file.close();
-        if (onnx_file != nullptr) onnx_file->write(model.export_onnx());
-      },
-      [&] { compiled.statistics(); });
+  for (const std::string& file : model.weight_files()) outputs.add_input(file);
+
+  std::optional<CompiledModel> compiled;
+  tbb::parallel_invoke([&] { compiled = model.compile(target, arguments.plan); },
+                       [&] {
+                         if (onnx_file != nullptr) onnx_file->write(model.export_onnx());
+                       });
+  tbb::parallel_invoke([&] { compiled->statistics(); },
+                       [&] {
+                         const Progress progress("writing");
+                         program_file.write(encode_program(compiled->program()));
+                       });
   outputs.commit();
-  finish(arguments.json ? to_json(compiled.statistics())
-                        : to_summary(compiled.statistics(), arguments.layers));
+  finish(arguments.json ? to_json(compiled->statistics())
+                        : to_summary(compiled->statistics(), arguments.layers));
 }
 
 }  // namespace cimc::cli

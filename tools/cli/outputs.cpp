@@ -19,6 +19,12 @@ fs::path resolved(const fs::path& path) {
   return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
 }
 
+void refuse_same(const fs::path& output, const fs::path& input) {
+  std::error_code missing;
+  if (!fs::equivalent(output, input, missing)) return;
+  throw Error(output.string(), "is an input of this command", "choose another output path");
+}
+
 [[noreturn]] void fail_to_print() {
   throw Error("standard output",
               fmt::format("cannot be written ({})", std::generic_category().message(errno)),
@@ -50,10 +56,7 @@ void Outputs::make_folder(const fs::path& path) {
 OutputFile& Outputs::open(const fs::path& path) {
   std::error_code ignored;
   if (fs::is_regular_file(path, ignored)) {
-    for (const fs::path& input : inputs_) {
-      if (!fs::equivalent(path, input, ignored)) continue;
-      throw Error(path.string(), "is an input of this command", "choose another output path");
-    }
+    for (const fs::path& input : inputs_) refuse_same(path, input);
   }
   for (const OutputFile& other : files_) {
     if (resolved(other.path()) != resolved(path) || fs::is_character_file(path, ignored)) continue;
@@ -64,6 +67,11 @@ OutputFile& Outputs::open(const fs::path& path) {
 
 OutputFile* Outputs::open(const std::optional<fs::path>& path) {
   return path ? &open(*path) : nullptr;
+}
+
+void Outputs::add_input(const fs::path& input) {
+  for (const OutputFile& file : files_) refuse_same(file.path(), input);
+  inputs_.push_back(input);
 }
 
 void Outputs::commit() {

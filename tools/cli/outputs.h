@@ -22,6 +22,9 @@ class Outputs {
   OutputFile& open(const std::filesystem::path& path);
   OutputFile* open(const std::optional<std::filesystem::path>& path);
 
+  /// For an input that comes to light after the outputs were opened.
+  void add_input(const std::filesystem::path& input);
+
   /// Unless it exists. It is removed again if it stays empty.
   void make_folder(const std::filesystem::path& path);
 

@@ -32,14 +32,14 @@ function drawSeat(context, seat, scale, strength) {
 
 function drawArrays(layer) {
   const shown = arrayContents(layer);
-  const side = shown.length > 100 ? 56 : shown.length > 16 ? 110 : 150;
+  const side = shown.length > 100 ? 56 : shown.length > 8 ? 100 : 150;
   const scale = side / Math.sqrt(chip.rows * chip.cols);
   const outline = theme("card");
   byId("arrays").replaceChildren();
   for (const held of shown) {
     const figure = make(byId("arrays"), "figure");
     const canvas = make(figure, "canvas");
-    make(figure, "figcaption", {}, `core ${held[0].core}.${held[0].array}`);
+    make(figure, "figcaption", {}, `${held[0].core}.${held[0].array}`);
     const context = sharpContext(canvas, Math.ceil(chip.cols * scale), Math.ceil(chip.rows * scale));
     context.strokeStyle = outline;
     for (const seat of held) drawSeat(context, seat, scale, seat.layer === layer ? 1 : 0.3);
@@ -59,7 +59,7 @@ function drawArrays(layer) {
   byId("layer-choice").value = layer;
   byId("arrays-note").textContent = own(seats)
     ? `${layers[layer].mapping}. Showing ${own(shown.flat())} of its ${own(seats)} placements. ` +
-      "Rows are inputs, columns are outputs, and pale cells hold zeros."
+      "Arrays are numbered core.array. Rows are inputs, columns are outputs, and pale cells hold zeros."
     : "This layer does not use the arrays.";
 }
 

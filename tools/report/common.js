@@ -15,11 +15,12 @@ function make(parent, tag, attributes = {}, text = "") {
 const formats = {
   whole: new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 }),
   figures: new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 }),
-  brief: new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 4 }),
+  brief: new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 }),
 };
 const whole = (n) => formats.whole.format(n);
 const figures = (n) => (n >= 1000 ? whole(n) : formats.figures.format(n));
 const brief = (n) => formats.brief.format(n);
+const counted = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (part) => `${(100 * part).toFixed(1)}%`;
 const times = (factor) => (Number.isFinite(factor) ? `${factor.toFixed(2)}\u00d7` : "\u2013");
 

@@ -6,9 +6,10 @@ function drawHeadlines() {
   const s = statistics;
   document.title = byId("title").textContent = `${s.model || "program"} on ${s.target}`;
   byId("subtitle").textContent =
-    `${chip.cores} cores with ${chip.arrays} arrays of ${chip.rows}\u00d7${chip.cols} each, ` +
-    `${bytes(chip.sram_bytes)} of SRAM, ${chip.clock_mhz} MHz. ${layers.length} layers in ` +
-    `${groups.length} groups, ${brief(s.macs.total)} MACs, batch ${s.batch}.`;
+    `${counted(chip.cores, "core")} with ${counted(chip.arrays, "array")} of ` +
+    `${chip.rows}\u00d7${chip.cols} each, ${bytes(chip.sram_bytes)} of SRAM, ${chip.clock_mhz} MHz. ` +
+    `${counted(layers.length, "layer")} in ${counted(groups.length, "group")}, ` +
+    `${whole(s.macs.total)} MACs, batch ${s.batch}.`;
 
   const card = (label, value, part, note) => {
     const node = make(byId("cards"), "div", { class: "card" });
@@ -18,7 +19,8 @@ function drawHeadlines() {
     make(node, "span", {}, note);
   };
   const bounded = (label, value, bound, format) => {
-    const note = bound ? `${times(value / bound)} the bound of ${format(bound)}` : "none needed";
+    const short = format === whole ? brief : format;
+    const note = bound ? `${times(value / bound)} the bound, ${short(bound)}` : "none needed";
     card(label, format(value), bound / value, note);
   };
   bounded(`Cycles (${figures(s.latency_ms)} ms)`, s.cycles, s.bounds.cycles, whole);
@@ -66,7 +68,7 @@ function drawNetwork() {
 function drawRoofline() {
   const svg = byId("roofline");
   const [left, right, top, bottom] = [48, 426, 10, 216];
-  const plotted = (cost, macs) => ({ cost, x: macs / dramBytes(cost), y: macs / cost.cycles });
+  const plotted = (cost, macs) => ({ cost, x: macs / dramBytes(cost), y: macs / cost.working_cycles });
   const visible = (point) => point.x > 0 && Number.isFinite(point.x + point.y);
   const dots = groups.map((group) => plotted(group, group.macs)).filter(visible);
   const ring = [plotted(statistics, statistics.macs.on_arrays)].filter(visible);

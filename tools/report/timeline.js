@@ -49,8 +49,10 @@ function drawEngines() {
       const alpha = 0.15 + 0.85 * Math.min(busy / Math.max(end - start, 1), 1);
       plot.bar(start, end, y, laneHeight - 1, colourOf(layer), alpha);
     }
-    if (y - labelled < 10) return;
-    plot.label(lane.name, GUTTER - 6, y + laneHeight / 2, "right");
+    // Where lanes are too thin for their own names, cores are named.
+    const core = laneHeight < 10 && lane.name.match(/\d+/)?.[0];
+    if (y - labelled < 10 || (core && !lane.name.startsWith("array"))) return;
+    plot.label(core ? `core ${core}` : lane.name, GUTTER - 6, y + laneHeight / 2, "right");
     labelled = y;
   });
 }
