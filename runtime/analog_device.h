@@ -52,7 +52,7 @@ class Device {
   }
 
  private:
-  static constexpr int64_t kSteps = 2048;           // From 0 to 1.
+  static constexpr int64_t kSteps = 512;            // From 0 to 1; few enough for the first cache.
   static constexpr int64_t kLast = kSteps * 3 / 2;  // Errors take some cells beyond 1.
 
   const CellStatistics& at(float conductance) const {

@@ -63,10 +63,15 @@ struct PanelView {
   std::span<const DenseWeights::Run> runs;
   const int32_t* constants;
   int64_t channel, pitch;
+
+  /// Most weights come from the host's DRAM. While one panel is at work, each step asks for a
+  /// little of the next, so that it has all arrived when the last pixels are done.
+  const uint8_t* ahead;
+  int64_t ahead_step;
 };
 
 template <Dot kDot, int kVectors, int kPixels>
-HWY_NOINLINE void multiply_pixels(const PanelView& panel, const Pixel* pixels) {
+HWY_NOINLINE void multiply_pixels(PanelView& panel, const Pixel* pixels) {
   Ints sums[kPixels][kVectors];
   const uint8_t* windows[kPixels];
 #pragma GCC unroll 6
@@ -75,6 +80,8 @@ HWY_NOINLINE void multiply_pixels(const PanelView& panel, const Pixel* pixels) {
 #pragma GCC unroll 2
     for (int v = 0; v < kVectors; ++v) sums[p][v] = hn::LoadU(d32, panel.constants + v * kLanes);
   }
+  const uint8_t* ahead = panel.ahead;
+  const int64_t ahead_step = panel.ahead_step;
   for (const DenseWeights::Run& run : panel.runs) {
     const auto* packed = reinterpret_cast<const int32_t*>(run.weights);
     int64_t at = run.row * panel.pitch + run.offset;
@@ -92,10 +99,13 @@ HWY_NOINLINE void multiply_pixels(const PanelView& panel, const Pixel* pixels) {
           sums[p][v] = dot<kDot>(hn::Set(d32, inputs), weights[v], sums[p][v]);
         }
       }
+      hwy::Prefetch(ahead);
+      ahead += ahead_step;
       packed += kVectors * kLanes;
       at += 4;
     } while (at != end);
   }
+  panel.ahead = ahead;
   const int64_t channel = panel.channel;
 #pragma GCC unroll 6
   for (int p = 0; p < kPixels; ++p) {
@@ -106,8 +116,8 @@ HWY_NOINLINE void multiply_pixels(const PanelView& panel, const Pixel* pixels) {
 }
 
 template <Dot kDot, int kVectors>
-void multiply_panel(const PanelView& panel, std::span<const Pixel> pixels) {
-  static constexpr void (*kKernels[kMaxPixels])(const PanelView&, const Pixel*) = {
+void multiply_panel(PanelView& panel, std::span<const Pixel> pixels) {
+  static constexpr void (*kKernels[kMaxPixels])(PanelView&, const Pixel*) = {
       multiply_pixels<kDot, kVectors, 1>, multiply_pixels<kDot, kVectors, 2>,
       multiply_pixels<kDot, kVectors, 3>, multiply_pixels<kDot, kVectors, 4>,
       multiply_pixels<kDot, kVectors, 5>, multiply_pixels<kDot, kVectors, 6>};
@@ -123,10 +133,16 @@ void multiply_panel(const PanelView& panel, std::span<const Pixel> pixels) {
 template <Dot kDot>
 void multiply_panels(const DenseWeights& weights, Range panels, int64_t pitch,
                      std::span<const Pixel> pixels) {
+  const int64_t calls = ceil_div(std::ssize(pixels), kMaxPixels);
+  const int64_t ahead_step = ceil_div(2 * sizeof(Ints), calls);
   for (int64_t i = panels.begin; i < panels.end; ++i) {
     const DenseWeights::Panel& panel = weights.panels[i];
-    const PanelView view{std::span(weights.runs).subspan(panel.first_run, panel.runs),
-                         &weights.constants[panel.first_constant], panel.channel, pitch};
+    PanelView view{std::span(weights.runs).subspan(panel.first_run, panel.runs),
+                   &weights.constants[panel.first_constant],
+                   panel.channel,
+                   pitch,
+                   panel.next_weights,
+                   ahead_step};
     if (panel.vectors == 2) {
       multiply_panel<kDot, 2>(view, pixels);
     } else {

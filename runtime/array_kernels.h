@@ -34,6 +34,7 @@ struct DenseWeights {
     int32_t channel = 0, vectors = 0;
     int32_t first_run = 0, runs = 0;
     int32_t first_constant = 0;
+    const uint8_t* next_weights = nullptr;  // Likely needed after this panel; only a hint.
   };
   /// The outputs whose row and column leave these remainders by the periods.
   struct Phase {

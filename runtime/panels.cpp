@@ -1,7 +1,11 @@
 #include "runtime/panels.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
+#include <new>
+#include <ranges>
 
 namespace cimc {
 namespace {
@@ -19,6 +23,16 @@ Range rows_in_use(const CellBlock& cells) {
 }
 
 }  // namespace
+
+void* HugePages::do_allocate(size_t bytes, size_t /*alignment*/) {
+  void* memory = ::operator new(bytes, std::align_val_t{kPage});
+  madvise(memory, bytes, MADV_HUGEPAGE);  // A hint, so it may fail.
+  return memory;
+}
+
+void HugePages::do_deallocate(void* memory, size_t /*bytes*/, size_t /*alignment*/) {
+  ::operator delete(memory, std::align_val_t{kPage});
+}
 
 uint8_t* WeightPool::allocate(int64_t bytes) {
   const std::scoped_lock lock(mutex_);
@@ -56,6 +70,7 @@ void PanelBuilder::add_run(const Outputs& outputs, CellBlock cells, int64_t row,
   panel.runs.push_back({static_cast<int32_t>(row),
                         static_cast<int32_t>((offset + used.begin) * element_bytes(dot_)),
                         static_cast<int32_t>(steps), repeats_ ? pool_.share(buffer_) : packed});
+  end_ = panel.runs.back().weights + bytes;
   if (raises != nullptr) add_rows(cells, raises + used.begin, panel.constants.data());
 }
 
@@ -81,6 +96,12 @@ DenseWeights PanelBuilder::finish(int64_t row_period, int64_t col_period) const 
                               static_cast<int32_t>(weights.constants.size())});
     weights.runs.append_range(panel.runs);
     weights.constants.append_range(std::span(panel.constants).first(vectors * lanes_));
+  }
+  // Behind the last panel's weights, the pool most often holds those of the next image.
+  const uint8_t* next = end_;
+  for (DenseWeights::Panel& panel : std::views::reverse(weights.panels)) {
+    panel.next_weights = next;
+    if (panel.runs > 0) next = weights.runs[panel.first_run].weights;
   }
   return weights;
 }

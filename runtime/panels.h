@@ -17,6 +17,18 @@
 
 namespace cimc {
 
+/// Asks the kernel for huge pages. Every sample streams all weights, and with small pages it would
+/// wait for the page tables.
+class HugePages : public std::pmr::memory_resource {
+ public:
+  static constexpr size_t kPage = size_t{2} << 20;
+
+ private:
+  void* do_allocate(size_t bytes, size_t alignment) override;
+  void do_deallocate(void* memory, size_t bytes, size_t alignment) override;
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
 /// Holds the packed weights of a program, aligned for any vector. Thread-safe.
 class WeightPool {
  public:
@@ -27,7 +39,8 @@ class WeightPool {
  private:
   static constexpr size_t kAlignment = 4 * kMaxLanes;
   std::mutex mutex_;
-  std::pmr::monotonic_buffer_resource memory_{size_t{1} << 20};
+  HugePages pages_;
+  std::pmr::monotonic_buffer_resource memory_{2 * HugePages::kPage, &pages_};
   std::unordered_set<std::string_view> shared_;
 };
 
@@ -65,6 +78,7 @@ class PanelBuilder {
   int64_t lanes_ = vector_lanes();
   std::map<std::pair<Outputs, int64_t>, Panel> panels_;  // By outputs and vectors.
   std::vector<uint8_t> buffer_;
+  const uint8_t* end_ = nullptr;  // Of the last run.
 };
 
 }  // namespace cimc
