@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <llvm/ADT/SetVector.h>
 
+#include <algorithm>
+
 #include "frontend/lower/operators.h"
 #include "frontend/lower/partition.h"
 #include "frontend/source/onnx_io.h"
@@ -40,7 +42,7 @@ const std::vector<std::string>& SourceModel::weight_files() const {
 }
 
 std::string SourceModel::serialize(const std::vector<std::string>& extra_outputs) const {
-  const importer::SourceGraph& graph = state_->graph;
+  importer::SourceGraph graph = state_->graph;  // The copy shares the weights.
   llvm::SetVector<importer::TensorId> outputs(llvm::from_range, graph.outputs);
   for (const std::string& name : extra_outputs) {
     const auto found = graph.by_name.find(name);
@@ -50,7 +52,13 @@ std::string SourceModel::serialize(const std::vector<std::string>& extra_outputs
     }
     outputs.insert(found->second);
   }
-  return write_model(graph, graph.nodes, outputs.getArrayRef());
+  graph.outputs.assign(outputs.begin(), outputs.end());
+  // ONNX Runtime's uint8-by-int8 products saturate on x86 without VNNI. Their float forms do not.
+  if (std::ranges::any_of(graph.nodes, importer::is_qoperator)) {
+    for (const importer::TensorId id : outputs) graph[id].output = true;
+    simplify(graph);
+  }
+  return write_model(graph, graph.nodes, graph.outputs);
 }
 
 Network SourceModel::import(const ImportOptions& options) && {

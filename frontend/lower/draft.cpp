@@ -132,7 +132,7 @@ std::optional<Coding> Draft::common_coding(const Channels& channels) const {
 }
 
 ValueId Draft::add_layer(Op op, const View& input, const Extent& output) {
-  const ValueId id = add_value(origin->name, output);
+  const ValueId id = add_value(origin.name, output);
   DraftValue& value = values[id];
   value.layer = static_cast<int32_t>(layers.size());
   if (only_copies(op)) value.inherited = common_coding(input.channels);
@@ -140,8 +140,8 @@ ValueId Draft::add_layer(Op op, const View& input, const Extent& output) {
     value.stage = std::max(value.stage, values[channel.value].stage);
   }
   const Extent extent = input.extent();
-  layers.push_back({.layer = {.name = origin->name,
-                              .kind = origin->op,
+  layers.push_back({.layer = {.name = origin.name,
+                              .kind = origin.op,
                               .op = std::move(op),
                               .input = {.rows = extent.rows, .cols = extent.cols},
                               .output = id},
@@ -230,7 +230,7 @@ void Draft::note_edit(ValueId value) {
   values[value].value.source_channels.clear();
   values[value].inherited.reset();
   Layer& layer = layers[values[value].layer].layer;
-  if (layer.name != origin->name) layer.kind += "+" + origin->op;
+  if (layer.name != origin.name) layer.kind += "+" + origin.op;
 }
 
 bool Draft::try_edit(const View& view, bool reach_back, TailEdit edit) {

@@ -83,9 +83,13 @@ using TailEdit = llvm::function_ref<bool(DraftLayer& layer, std::span<const int3
 
 class Draft {
  public:
+  struct Origin {
+    std::string name, op;
+  };
+
   std::deque<DraftValue> values;
   std::deque<DraftLayer> layers;
-  const Node* origin = nullptr;  // Names the layers that are added or changed.
+  Origin origin;  // Names the layers that are added or changed.
 
   ValueId add_value(std::string name, const Extent& extent);
   View whole(ValueId value, Layout layout) const;

@@ -208,8 +208,8 @@ struct Product {
 Product find_product(const Lowering& l, const Node& node) {
   const bool flip_a = node.integer("transA", 0) != 0, flip_b = node.integer("transB", 0) != 0;
   const TensorId a = node.inputs[0], b = node.inputs[1];
-  if (l.source.is_constant(a) == l.source.is_constant(b)) {
-    refuse("it needs exactly one factor to be constant");
+  if (!l.source.is_constant(a) && !l.source.is_constant(b)) {
+    refuse("neither factor is a constant, so it has no weights for the arrays");
   }
   if (l.source.is_constant(b)) {
     return {a, b, flip_a ? 0 : std::ssize(l.shape(a)) - 1, !flip_b, flip_a};

@@ -108,7 +108,7 @@ View Lowering::require_view(TensorId id, const Layout& layout) {
   places_.resize(source.tensors.size());
   run_on_host({.name = source[copy].name, .op = "Identity", .inputs = {id}, .outputs = {copy}},
               fmt::format("'{}' needs a layout of '{}' that the accelerator cannot make",
-                          draft.origin->name, source[id].name));
+                          draft.origin.name, source[id].name));
   const View& before = *places_[id].view;
   const std::optional<Draft::Cover> whole = draft.cover(before);
   places_[copy].host_view->coding = whole ? draft.values[whole->value].coding() : before.coding;
@@ -172,8 +172,7 @@ void Lowering::leave(TensorId id) {
   };
   if (!is_a_layers_output()) held = with_channels_in_order(held);
   if (!is_a_layers_output()) {
-    const Node copy{.name = source[id].name, .op = "Copy"};
-    const Node* origin = std::exchange(draft.origin, &copy);
+    const Draft::Origin origin = std::exchange(draft.origin, {source[id].name, "Copy"});
     held.channels = draft.whole(draft.add_layer(Map{}, held, held.extent()), {}).channels;
     draft.origin = origin;
   }

@@ -84,7 +84,7 @@ void lower_node(Lowering& l, const Node& node, Placement& placement) {
     refuse("it follows a host operator, where it stays in float and saves a crossing");
   }
   const size_t values = l.draft.values.size();
-  l.draft.origin = &node;
+  l.draft.origin = {node.name, node.op};
   op->lower(l, node);
   placement.rounds = std::any_of(l.draft.values.begin() + values, l.draft.values.end(),
                                  [](const DraftValue& value) { return !value.input; });

@@ -158,6 +158,8 @@ void lower_pointwise(Lowering& l, const Node& node) {
 
   View view = l.view(input, reads);
   if (!l.draft.open_cover(view)) view = l.tidy_view(input, reads);
+  for (const NodeId id : stretch.nodes | std::views::drop(1))
+    l.draft.origin.op += "+" + l.source.nodes[id].op;
   view = l.draft.edit(view, [&](DraftLayer& layer, std::span<const int32_t> places) {
     if (!ramp || !append_ramp(layer, *ramp, places.size())) layer.function.push_back(stretch);
     return true;

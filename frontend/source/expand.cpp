@@ -254,16 +254,19 @@ constexpr ExpandedOperator kExpanded[] = {
 
 }  // namespace
 
+bool is_qoperator(const Node& node) { return node.op.starts_with("QLinear") || node.op == "QGemm"; }
+
 std::span<const ExpandedOperator> expanded_operators() { return kExpanded; }
 
 std::optional<std::vector<Node>> expand(SourceGraph& graph, const Node& node) {
   const bool microsoft = node.domain == kMicrosoft;
   if ((!microsoft && !node.domain.empty()) || node.outputs.empty()) return std::nullopt;
-  if (node.op.starts_with("QLinear")) return expand_qoperator(graph, node);
+
   if (microsoft && node.op == "QuickGelu") return expand_quick_gelu(graph, node);
   if (microsoft && (node.op == "FusedConv" || node.op == "FusedGemm"))
     return expand_fused(graph, node);
-  if (microsoft && node.op == "QGemm") return expand_qgemm(graph, node);
+  if (is_qoperator(node))
+    return node.op == "QGemm" ? expand_qgemm(graph, node) : expand_qoperator(graph, node);
   if (microsoft && (node.op == "Gelu" || node.op == "BiasGelu")) return expand_gelu(graph, node);
   if (microsoft && (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {
     const TensorId codes = node.input(node.op == "QuantizeLinear" ? 2 : 0);

@@ -1,10 +1,8 @@
 #include <fmt/format.h>
-#include <llvm/ADT/StringSet.h>
 #include <onnx/checker.h>
 #include <onnx/defs/schema.h>
 #include <onnx/inliner/inliner.h>
 #include <onnx/shape_inference/implementation.h>
-#include <onnx/version_converter/convert.h>
 
 #include <algorithm>
 #include <queue>
@@ -15,20 +13,7 @@
 namespace cimc::importer {
 namespace {
 
-constexpr int kOldestOpset = 13;  // The exported model needs per-channel QuantizeLinear.
-constexpr int kNewestOpset = 25;  // The newest that ONNX Runtime loads.
 constexpr std::string_view kExportAgain = "export the model again";
-
-using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
-
-void for_each_node(Nodes& nodes, llvm::function_ref<void(onnx::NodeProto&)> visit) {
-  for (onnx::NodeProto& node : nodes) {
-    visit(node);
-    for (auto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) for_each_node(*attribute.mutable_g()->mutable_node(), visit);
-    }
-  }
-}
 
 std::string where_node(const std::string& where, const onnx::NodeProto& node) {
   const bool by_output = node.name().empty() && node.output_size() > 0;
@@ -157,44 +142,13 @@ void check_nodes(const onnx::ModelProto& model, const std::string& where) {
   }
 }
 
-void set_text(onnx::NodeProto& node, const std::string& name, const std::string& text) {
-  auto& attributes = *node.mutable_attribute();
-  const auto found = std::ranges::find_if(attributes, [&](auto& a) { return a.name() == name; });
-  onnx::AttributeProto& attribute = found == attributes.end() ? *attributes.Add() : *found;
-  attribute.set_name(name);
-  attribute.set_type(onnx::AttributeProto::STRING);
-  attribute.set_s(text);
-}
-
-void convert_opset(onnx::ModelProto& model, const std::string& where) {
-  const int64_t from = standard_opset(model);
-  const int to = static_cast<int>(std::clamp<int64_t>(from, kOldestOpset, kNewestOpset));
-  if (from == to) return;
-  try {
-    onnx::shape_inference::InferShapes(model);  // Some conversions depend on ranks.
-    model = onnx::version_conversion::ConvertVersion(model, to);
-  } catch (const std::exception& error) {
-    throw Error(where,
-                fmt::format("its opset {} cannot be converted to {} ({})", from, to,
-                            first_line(error.what())),
-                fmt::format("export it with an opset from {} to {}", kOldestOpset, kNewestOpset));
-  }
-  if (from >= 11) return;
-  // The converter leaves an old Resize or Upsample with the defaults of opset 11, which differ.
-  for_each_node(*model.mutable_graph()->mutable_node(), [](onnx::NodeProto& node) {
-    if (node.op_type() != "Resize") return;
-    set_text(node, "coordinate_transformation_mode", "asymmetric");
-    set_text(node, "nearest_mode", "floor");
-  });
-}
-
 /// Gives the standard domain its short name, and one entry among the opsets.
 void tidy_domains(onnx::ModelProto& model) {
   std::map<std::string, int64_t> opsets;
   for (const auto& opset : model.opset_import()) {
     opsets[opset.domain() == "ai.onnx" ? "" : opset.domain()] = opset.version();
   }
-  opsets.try_emplace("", kOldestOpset);
+  opsets.try_emplace("", standard_opset(model));
   model.clear_opset_import();
   for (const auto& [domain, version] : opsets) {
     onnx::OperatorSetIdProto& opset = *model.add_opset_import();
@@ -220,11 +174,13 @@ void inline_functions(onnx::ModelProto& model, const std::string& where) {
 
 }  // namespace
 
-int64_t standard_opset(const onnx::ModelProto& model) {
-  for (const auto& opset : model.opset_import()) {
-    if (opset.domain().empty() || opset.domain() == "ai.onnx") return opset.version();
+void for_each_node(Nodes& nodes, llvm::function_ref<void(onnx::NodeProto&)> visit) {
+  for (onnx::NodeProto& node : nodes) {
+    visit(node);
+    for (auto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) for_each_node(*attribute.mutable_g()->mutable_node(), visit);
+    }
   }
-  return kOldestOpset;
 }
 
 void normalize(onnx::ModelProto& model, const std::string& where) {

@@ -6,6 +6,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -28,6 +29,8 @@ std::set<std::filesystem::path> load_external_data(
     const std::optional<std::filesystem::path>& model_path, bool allow_missing);
 
 int64_t standard_opset(const onnx::ModelProto& model);
+/// Converts a checked model to the nearest opset that we work in.
+void convert_opset(onnx::ModelProto& model, const std::string& where);
 
 /// Sorts and checks the nodes, inlines functions and converts the opset.
 void normalize(onnx::ModelProto& model, const std::string& where);
@@ -49,6 +52,13 @@ inline std::string_view first_line(std::string_view text) {
   return text.substr(0, text.find('\n'));
 }
 
+using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+/// Visits the nodes of subgraphs too.
+void for_each_node(Nodes& nodes, llvm::function_ref<void(onnx::NodeProto&)> visit);
+/// The names of a graph's inputs, initializers and results, and the empty name.
+std::set<std::string> defined_names(const onnx::GraphProto& graph);
+void rename(onnx::GraphProto& graph, const std::map<std::string, std::string>& names);
 void for_each_subgraph(const onnx::NodeProto& node,
                        llvm::function_ref<void(const onnx::GraphProto&)> visit);
 /// The names that a node's subgraphs read from outside, sorted.

@@ -83,6 +83,8 @@ std::optional<onnx::TensorProto> take_constant(onnx::NodeProto& node) {
   return tensor;
 }
 
+}  // namespace
+
 std::set<std::string> defined_names(const onnx::GraphProto& graph) {
   std::set<std::string> names{""};
   for (const auto& input : graph.input()) names.insert(input.name());
@@ -106,8 +108,6 @@ void rename(onnx::GraphProto& graph, const std::map<std::string, std::string>& n
     }
   }
 }
-
-}  // namespace
 
 void for_each_subgraph(const onnx::NodeProto& node,
                        llvm::function_ref<void(const onnx::GraphProto&)> visit) {
@@ -175,7 +175,7 @@ void read_type(const onnx::TypeProto& proto, SourceTensor& tensor) {
 }
 
 void lift_constant_nodes(onnx::GraphProto& proto) {
-  google::protobuf::RepeatedPtrField<onnx::NodeProto> nodes;
+  Nodes nodes;
   nodes.Swap(proto.mutable_node());
   for (onnx::NodeProto& node : nodes) {
     if (std::optional<onnx::TensorProto> tensor = take_constant(node)) {

@@ -19,6 +19,9 @@ void simplify(SourceGraph& graph);
 /// and QuantizeLinear. The types and shapes of the node's inputs are known.
 std::optional<std::vector<Node>> expand(SourceGraph& graph, const Node& node);
 
+/// Whether the node computes on integer codes, with its scales as inputs.
+bool is_qoperator(const Node& node);
+
 struct ExpandedOperator {
   std::string_view op, runs_as;
 };

@@ -78,6 +78,16 @@ def function_whose_inner_tensor_is_an_output(n):
     return [x, n.op("Sqrt", x)]
 
 
+@case(1)
+def long_chain_in_an_old_opset(n):
+    """The converter adds tensors for each Clip, whose names must not clash between its pieces."""
+    n.opset = 9
+    x = n.stem()
+    for i in range(600):
+        x = n.op("Clip", x, min=-0.5 - i / 100, max=6.5 - i / 100)
+    return x
+
+
 # Broadcasting
 
 

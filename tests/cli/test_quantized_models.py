@@ -48,6 +48,21 @@ def test_a_quantized_model_keeps_its_scales_and_needs_no_samples(cimc, form, cod
     assert built.decibels(n.test) >= 45  # Scales of our own would give about 30.
 
 
+def test_check_is_not_misled_by_saturating_products(cimc):
+    n = Net("saturating")
+    scale, unsigned, signed = (
+        n.const(1 / 255),
+        n.const(0, dtype=np.uint8),
+        n.const(0, dtype=np.int8),
+    )
+    x = n.op("QuantizeLinear", n.input(16, 4, 4, span=(0.7, 1)), scale, unsigned)
+    weights = n.const(np.full((4, 16, 1, 1), 127), dtype=np.int8), scale, signed
+    y = n.op("QLinearConv", x, scale, unsigned, *weights, n.const(0.04), unsigned)
+    built = cimc.compile(n.model(n.op("DequantizeLinear", y, n.const(0.04), unsigned)))
+    report = cimc.json("check", built.source, built.program, "--input", cimc.file(n.test))
+    assert list(report["output_snr_db"].values()) == [None]  # Infinite.
+
+
 def test_a_dynamically_quantized_model_is_calibrated(cimc):
     n, path = Net("dynamic"), cimc.path(".onnx")
     q.quantize_dynamic(cimc.file(float_model(n)), path, weight_type=q.QuantType.QUInt8)
