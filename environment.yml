@@ -16,6 +16,7 @@ dependencies:
   - llvmdev=22
   - zlib
   - libhwy=1.4
+  - fmt=12.1  # as PyTorch has it, so that both can be in one process
   - spdlog
   - cli11
   - tbb-devel

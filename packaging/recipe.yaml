@@ -7,7 +7,7 @@ source:
   path: ..
 
 build:
-  script: ${{ PYTHON }} -m pip install . --no-build-isolation --no-deps
+  script: CMAKE_PREFIX_PATH=$PREFIX $PYTHON -m pip install . --no-build-isolation --no-deps
   python:
     entry_points:
       - cimc-sweep = cimc.sweep.command:main
@@ -18,6 +18,7 @@ requirements:
     - cxx-compiler
     - cmake
     - ninja
+    - ${{ "sysroot_" ~ target_platform }} 2.34.*
   host:
     - python 3.11.*
     - pip
@@ -26,11 +27,11 @@ requirements:
     - libonnx 1.22.*
     - libprotobuf
     - libabseil
-    - onnxruntime-cpp 1.24.2 *cpu*
+    - onnxruntime-cpp 1.24.2.* *cpu*
     - llvmdev 22.*
     - zlib
     - libhwy 1.4.*
-    - fmt
+    - fmt 12.1.*
     - spdlog
     - cli11
     - tbb-devel
@@ -39,10 +40,11 @@ requirements:
     - libzip
     - leptonica 1.87.*
   run:
+    - __glibc >=2.34
     - python
     - numpy
-    - onnxruntime-cpp 1.24.2 *cpu*
-    - onnxruntime 1.24.2 *cpu*
+    - onnxruntime-cpp 1.24.2.* *cpu*
+    - onnxruntime 1.24.2.* *cpu*
     - onnx 1.22.*
     - matplotlib-base
     - distributed

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 USE_MODULE = """
 import cimc, numpy, sys
@@ -62,6 +63,9 @@ def check_command(prefix):
     assert (
         json.loads(run_installed(prefix, "cimc", "run", "demo.cim", "--json"))["cycles"] == cycles
     )
+    Path("images").mkdir()
+    Image.new("L", (28, 28)).save("images/black.png")
+    run_installed(prefix, "cimc", "run", "demo.cim", "--input", "images")
     return cycles
 
 
@@ -91,6 +95,7 @@ def test_pip(root, tmp_path):
     scratch.mkdir()
     run(sys.executable, "-m", "venv", "--system-site-packages", prefix)
     cache = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_BASEDIR": scratch, "TMPDIR": scratch}
+    cache["CXX"] = shutil.which("c++")
     run(prefix / "bin/pip", "install", f"git+{root.as_uri()}", **cache)
     check_command(prefix)
     check_python(prefix)
@@ -98,6 +103,7 @@ def test_pip(root, tmp_path):
 
 def test_conda(root, tmp_path):
     prefix, channel = tmp_path / "prefix", tmp_path / "channel"
+    channel.mkdir()
     recipe = ["--recipe", root / "packaging", "--output-dir", channel]
     run("rattler-build", "build", *recipe, "-c", "conda-forge")
     managers = ["micromamba", "mamba", "conda", f"{os.environ['CIMC_CACHE']}/micromamba"]
