@@ -17,7 +17,7 @@ dependencies:
   - zlib
   - libhwy=1.4
   - fmt=12.1  # as PyTorch has it, so that both can be in one process
-  - spdlog
+  - spdlog=1.17
   - cli11
   - tbb-devel
   - tomlplusplus

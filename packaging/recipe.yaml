@@ -32,7 +32,7 @@ requirements:
     - zlib
     - libhwy 1.4.*
     - fmt 12.1.*
-    - spdlog
+    - spdlog 1.17.*
     - cli11
     - tbb-devel
     - tomlplusplus
@@ -43,6 +43,7 @@ requirements:
     - __glibc >=2.34
     - python
     - numpy
+    - tomlplusplus
     - onnxruntime-cpp 1.24.2.* *cpu*
     - onnxruntime 1.24.2.* *cpu*
     - onnx 1.22.*
