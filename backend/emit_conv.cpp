@@ -105,11 +105,32 @@ void Emitter::emit_round(std::span<Job> jobs) {
       if (step >= team.subs->size()) continue;
       const SubWeights& sub = (*team.subs)[step];
       const std::vector<WeightMover::Seated> seats = weights_.seat(sub, team.cores);
+      const auto [use, is_first] = uses_.try_emplace(sub.id);
+      use->second.reset();
+      if (is_first && seats.size() == 1 && is_compact(sub.slice.tile)) {
+        use->second = {piece_->layer, team.jobs[0]->block.box.channels, step, team.cores[0],
+                       sub.rectangle.rows.size() * sub.rectangle.cols.size()};
+      }
       for (size_t i = 0; i < seats.size(); ++i)
         activate(*team.jobs[i], sub, seats[i].seat, seats[i].data);
     }
   }
   for (const Job& job : jobs) drain(job, {});
+}
+
+void Emitter::park_weights() {
+  // More at once would push the next piece's own weights out of the weight buffer's queue.
+  int64_t room = target_.weight_buffer.bytes() / 2;
+  for (; !to_park_.empty() && to_park_.back().layer > piece_->layer; to_park_.pop_back()) {
+    const Parkable& next = to_park_.back();
+    const int64_t moved = weights_.loaded_bytes() + features_.moved_bytes() + next.bytes;
+    room -= next.bytes;
+    if (room < 0 || ratio(moved, target_.dram.bytes_per_cycle) > elapsed_cycles_) return;
+    const SubWeights& sub = sub_operators(next.layer, next.outputs)[next.index];
+    if (uses_.contains(sub.id)) continue;  // In a stream, a later layer may have begun.
+    weights_.park(sub, next.core);
+    parked_.push_back(next);
+  }
 }
 
 void Emitter::add_preloads() {

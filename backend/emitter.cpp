@@ -4,7 +4,8 @@
 
 namespace cimc {
 
-Emitter::Emitter(const GraphPlan& plan, WeightTable& weights, Program& program)
+Emitter::Emitter(const GraphPlan& plan, std::vector<Parkable> to_park, WeightTable& weights,
+                 Program& program)
     : plan_(plan),
       weight_table_(weights),
       program_(program),
@@ -14,14 +15,17 @@ Emitter::Emitter(const GraphPlan& plan, WeightTable& weights, Program& program)
       weights_(target_, graph_),
       cores_(target_.cores.count,
              {Ring({0, target_.local_bytes()}), Ring({0, target_.cores.accumulators})}),
-      next_copy_(plan.flow->layer_count()) {}
+      next_copy_(plan.flow->layer_count()),
+      to_park_(std::move(to_park)) {}
 
-Segment Emitter::run() && {
+Emitted Emitter::run() && {
   DebugInfo& debug = program_.debug;
   if (!target_.array.rewritable) add_preloads();
   for (int64_t index = 0; index < std::ssize(plan_.schedule.pieces); ++index) {
     piece_ = &plan_.schedule.pieces[index];
     blocking_ = &plan_.lowering.blockings[index];
+    park_weights();
+    elapsed_cycles_ += blocking_->cost.cycles;
     graph_.set_piece(std::ssize(debug.pieces));
     debug.pieces.push_back({plan_.first_layer + piece_->layer, piece_->box});
 
@@ -44,10 +48,13 @@ Segment Emitter::run() && {
     debug.peak_local = std::max(debug.peak_local, core.local.peak());
     debug.peak_accumulators = std::max(debug.peak_accumulators, core.accumulators.peak());
   }
-  Segment segment;
-  features_.bind(segment);
-  segment.queues = std::move(graph_).queues();
-  return segment;
+  Emitted emitted{.parked = std::move(parked_)};
+  features_.bind(emitted.segment);
+  emitted.segment.queues = std::move(graph_).queues();
+  for (const auto& [id, use] : uses_) {
+    if (use) emitted.parkable.push_back(*use);
+  }
+  return emitted;
 }
 
 std::vector<Block> Emitter::blocks() const {

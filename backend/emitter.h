@@ -21,6 +21,20 @@ struct GraphPlan {
   MemoryPlan memory;
 };
 
+/// A sub-operator that is written once, to one core, and so could wait in an array from the start.
+struct Parkable {
+  int64_t layer = 0;
+  Range outputs;     // Its output slice,
+  size_t index = 0;  // and its place among the slice's.
+  int64_t core = 0, bytes = 0;
+};
+
+struct Emitted {
+  Segment segment;
+  std::vector<Parkable> parkable;  // In the order of use.
+  std::vector<Parkable> parked;
+};
+
 /// One core's share of a piece.
 struct Block {
   int64_t image = 0;
@@ -42,10 +56,12 @@ struct Partials {
 /// Turns a graph's pieces into instruction and data nodes.
 class Emitter {
  public:
-  Emitter(const GraphPlan& plan, WeightTable& weights, Program& program);
+  /// `to_park` are loaded, from the last, whenever the DRAM channel would otherwise idle.
+  Emitter(const GraphPlan& plan, std::vector<Parkable> to_park, WeightTable& weights,
+          Program& program);
 
   /// Also adds the sub-operators, the preloads and the peaks of memory to the program.
-  Segment run() &&;
+  Emitted run() &&;
 
  private:
   /// A core's work on some sub-operators of one block.
@@ -79,6 +95,7 @@ class Emitter {
   const std::vector<SubWeights>& sub_operators(int64_t layer, Range outputs);
   void emit_rewritten();
   void emit_round(std::span<Job> jobs);
+  void park_weights();
   void emit_resident();
   void emit_lanes(const Block& block, std::span<const ResidentLayer::Lane> lanes);
   void add_preloads();
@@ -104,6 +121,10 @@ class Emitter {
   std::vector<Core> cores_;
   std::vector<int64_t> next_copy_;  // By layer.
   int64_t turn_ = 0;                // Work goes round the cores, on from piece to piece.
+
+  std::vector<Parkable> to_park_, parked_;
+  std::map<int64_t, std::optional<Parkable>> uses_;  // By sub-operator; nothing if it has several.
+  double elapsed_cycles_ = 0;                        // By the cost model.
 
   const Piece* piece_ = nullptr;
   const Blocking* blocking_ = nullptr;

@@ -59,9 +59,10 @@ int64_t FeatureMover::dram_address(ValueId value) {
   return dram_addresses_[value];
 }
 
-Transfer FeatureMover::from_dram(const Selection& s) {
+Transfer FeatureMover::dram_transfer(const Selection& s) {
   const Extent& extent = flow_.extent(s.value);
   const int64_t element = flow_.graph().values[s.value].bytes;
+  moved_bytes_ += s.rows.count * s.cols.count * s.channels.count * element;
   const int64_t pixel = extent.channels * element, row = extent.cols * pixel;
   return {.src = dram_address(s.value) + (s.image * extent.rows + s.rows.first) * row +
                  s.cols.first * pixel + s.channels.first * element,
@@ -114,7 +115,7 @@ void FeatureMover::fetch_missing(int64_t index, Strided rows) {
     for (int64_t image = buffer.images.begin; image < buffer.images.end; ++image) {
       const Selection selection{buffer.value, image, run, Strided::of(buffer.cols),
                                 Strided::of(buffer.channels)};
-      Transfer transfer = from_dram(selection);
+      Transfer transfer = dram_transfer(selection);
       transfer.dst = address(buffer, run.first, selection);
       transfer.dst_row = stride;
       transfer.dst_col = buffer.pixel_bytes();
@@ -193,7 +194,7 @@ void FeatureMover::feed_from_dram(const Selection& selection, Transfer to,
   ensure(schedule_.pieces[piece_].direct, "a piece reads outside its windows");
   const Range room = staging_.take(to.rows * to.cols * to.channels);
   const Access staged[] = {{graph_.claim(Memory::kSram, 0, room)}};
-  Transfer in = from_dram(selection);
+  Transfer in = dram_transfer(selection);
   in.dst = to.src = room.begin;
   in.dst_row = to.src_row = to.cols * to.channels;
   in.dst_col = to.src_col = to.channels;
@@ -230,7 +231,7 @@ void FeatureMover::write_output(int64_t image, const Box& block,
 
 void FeatureMover::store(const Selection& selection, int64_t address, int64_t row_stride,
                          int64_t col_stride, std::span<const Access> reads) {
-  const Transfer dram = from_dram(selection);
+  const Transfer dram = dram_transfer(selection);
   const Transfer transfer{address,      row_stride,   col_stride, 1,         dram.src,
                           dram.src_row, dram.src_col, dram.rows,  dram.cols, dram.channels};
   graph_.add(engine_id(Unit::kStore), Store{transfer}, reads, dram_accesses(selection));

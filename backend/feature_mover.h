@@ -59,6 +59,9 @@ class FeatureMover {
   /// Fills in where the segment's tensors are in DRAM.
   void bind(Segment& segment);
 
+  /// Between DRAM and the SRAM, so far.
+  int64_t moved_bytes() const { return moved_bytes_; }
+
  private:
   /// A strided block of one value.
   struct Selection {
@@ -68,7 +71,8 @@ class FeatureMover {
   };
 
   int64_t dram_address(ValueId value);
-  Transfer from_dram(const Selection& selection);
+  /// Has the selection as its source, and no destination yet. It counts as moved.
+  Transfer dram_transfer(const Selection& selection);
   std::vector<Access> dram_accesses(const Selection& selection);
   Access access(DataId data, const Selection& selection) const;
   int64_t address(const Buffer& buffer, int64_t row, const Selection& selection) const;
@@ -90,7 +94,7 @@ class FeatureMover {
   std::vector<std::vector<DataId>> sram_rows_;  // By buffer.
   std::vector<std::vector<DataId>> dram_rows_;  // By value.
   std::vector<int64_t> dram_addresses_;         // By value.
-  int64_t dram_bytes_ = 0;
+  int64_t dram_bytes_ = 0, moved_bytes_ = 0;
 };
 
 }  // namespace cimc

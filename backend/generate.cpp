@@ -3,8 +3,10 @@
 #include <tbb/parallel_for_each.h>
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <ranges>
+#include <set>
 
 #include "backend/graph_planner.h"
 #include "backend/tables.h"
@@ -15,7 +17,9 @@ namespace {
 /// One way to run the whole network: a plan for each of its graphs.
 struct Candidate {
   std::vector<const GraphPlan*> plans;
-  bool is_baseline = false;  // `auto` is never slower than it.
+  bool is_baseline = false;                    // `auto` is never slower than it.
+  std::vector<std::vector<Parkable>> to_park;  // By graph, or empty.
+  std::vector<Emitted> emitted;                // Their segments move to `program`.
   Program program;
   WeightTable weights;
   Measurement measured;
@@ -106,7 +110,7 @@ Candidate& choose(std::vector<Candidate>& candidates, const Target& target, Obje
     const double joules = energy(events, target.energy_pj).total();
     switch (objective) {
       case Objective::kLatency:
-        return std::pair(cycles(candidate) > slowest ? 1.0 : 0.0, joules);
+        return std::pair(cycles(candidate) > slowest ? HUGE_VAL : joules, cycles(candidate));
       case Objective::kEnergy:
         return std::pair(joules, cycles(candidate));
       case Objective::kTraffic:
@@ -116,6 +120,36 @@ Candidate& choose(std::vector<Candidate>& candidates, const Target& target, Obje
     }
     return std::pair(static_cast<double>(events.activations), cycles(candidate));
   });
+}
+
+/// The same plans, with up to `arrays` of each core's holding the last large weights from early on.
+Candidate with_parking(const Candidate& candidate, int64_t arrays, const Target& target) {
+  Candidate parking{.plans = candidate.plans};
+  for (const Emitted& emitted : candidate.emitted) {
+    std::vector<int64_t> taken(target.cores.count);
+    std::vector<Parkable>& chosen = parking.to_park.emplace_back();
+    for (const Parkable& sub : emitted.parkable | std::views::reverse) {
+      const bool is_large = 2 * sub.bytes > target.array.block_rows * target.array.block_cols;
+      if (is_large && taken[sub.core]++ < arrays) chosen.push_back(sub);
+    }
+    std::ranges::reverse(chosen);
+  }
+  return parking;
+}
+
+/// Where the DRAM channel idles while early layers compute and later ones wait for it, arrays are
+/// better spent on late weights. Each core keeps some for the work at hand.
+std::vector<Candidate> parking_candidates(const Candidate& best, const Target& target) {
+  constexpr double kNearTheBound = 1.01;
+  std::vector<Candidate> candidates;
+  const double dram_cycles = ratio(best.measured.events.dram_bytes(), target.dram.bytes_per_cycle);
+  if (static_cast<double>(best.measured.cycles) < kNearTheBound * dram_cycles) return candidates;
+  for (const int64_t arrays : std::set{target.cores.arrays / 4, target.cores.arrays - 2}) {
+    Candidate parking = with_parking(best, arrays, target);
+    if (!std::ranges::all_of(parking.to_park, &std::vector<Parkable>::empty))
+      candidates.push_back(std::move(parking));
+  }
+  return candidates;
 }
 
 /// Adds what only the chosen candidate needs: loops, weights, host steps and debug information.
@@ -139,8 +173,8 @@ Program finish(Candidate& chosen, const Network& network) {
   program.debug.graph = to_string(network);
   program.debug.host_macs = network.host_macs;
   int64_t first_piece = 0;
-  for (const GraphPlan* plan : chosen.plans) {
-    describe_graph(*plan, first_piece, program);
+  for (const auto& [plan, emitted] : std::views::zip(chosen.plans, chosen.emitted)) {
+    describe_graph(*plan, emitted.parked, first_piece, program);
     first_piece += std::ssize(plan->schedule.pieces);
   }
   return program;
@@ -153,13 +187,22 @@ Program generate(const Network& network, const Target& target, const PlanOptions
   CandidateFinder finder(network, target, options);
   std::vector<Candidate>& candidates = finder.candidates();
   const Program empty = skeleton(network, target, options);
-  tbb::parallel_for_each(candidates, [&](Candidate& candidate) {
+  const auto build = [&](Candidate& candidate) {
     Program& program = candidate.program = empty;
-    for (const GraphPlan* plan : candidate.plans) {
-      program.steps.emplace_back(Emitter(*plan, candidate.weights, program).run());
+    candidate.to_park.resize(candidate.plans.size());
+    for (const auto& [plan, to_park] : std::views::zip(candidate.plans, candidate.to_park)) {
+      candidate.emitted.push_back(Emitter(*plan, to_park, candidate.weights, program).run());
+      program.steps.emplace_back(std::move(candidate.emitted.back().segment));
     }
-    if (candidates.size() > 1) candidate.measured = measure(program);
-  });
+    if (options.schedule == ScheduleKind::kAuto) candidate.measured = measure(program);
+  };
+  tbb::parallel_for_each(candidates, build);
+  if (options.schedule == ScheduleKind::kAuto) {
+    std::vector<Candidate> more =
+        parking_candidates(choose(candidates, target, options.objective), target);
+    tbb::parallel_for_each(more, build);
+    std::ranges::move(more, std::back_inserter(candidates));
+  }
   return finish(choose(candidates, target, options.objective), network);
 }
 

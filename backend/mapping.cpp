@@ -38,6 +38,8 @@ int64_t balanced(int64_t total, int64_t most) {
   return width;
 }
 
+constexpr int64_t kFewestChannels = 4;
+
 class Candidates {
  public:
   Candidates(const ConvShape& shape, const Target& target, const PlanOptions& options)
@@ -99,8 +101,13 @@ class Candidates {
         {shape_.groups, (array.block_rows - shape_.bias_rows) / (inputs * shape_.in_channels),
          array.block_cols / (outputs * shape_.out_channels)});
     if (shape_.groups > 1 && together > 0) {
+      // Below this, channels move a byte or two at a time, and next to no activations are saved.
+      const int64_t fewest =
+          thorough_ || found_.empty()
+              ? 1
+              : std::min(shape_.groups, ceil_div(kFewestChannels, shape_.in_channels));
       // Fewer groups cover fewer cells, which counts where arrays are programmed once.
-      for (int64_t most = together; most > 0; most /= 2) {
+      for (int64_t most = together; most >= fewest; most /= 2) {
         add({y, x, balanced(shape_.groups, most), shape_.in_channels, shape_.out_channels});
         if (array.rewritable && !found_.empty()) break;
       }

@@ -82,14 +82,20 @@ LayerParameters layer_parameters(const Graph& graph, const Layer& layer, const T
   return parameters;
 }
 
-void describe_graph(const GraphPlan& plan, int64_t first_piece, Program& program) {
+void describe_graph(const GraphPlan& plan, std::span<const Parkable> parked, int64_t first_piece,
+                    Program& program) {
   DebugInfo& debug = program.debug;
   for (int64_t layer = 0; layer < plan.flow->layer_count(); ++layer) {
     debug.layers.push_back(describe_layer(plan, layer, program.target));
   }
   for (const Group& group : plan.schedule.groups) {
+    double cycles = group.estimated_cycles;
+    for (const Parkable& sub : parked) {
+      if (group.layers.contains(sub.layer))
+        cycles -= ratio(sub.bytes, program.target.dram.bytes_per_cycle);
+    }
     debug.groups.push_back({group.stream, group.layers.shifted(plan.first_layer), group.stripes,
-                            group.strips, std::llround(group.estimated_cycles)});
+                            group.strips, std::llround(std::max(cycles, 0.0))});
   }
   describe_memory(plan, first_piece, debug);
 }

@@ -12,6 +12,7 @@ LayerParameters layer_parameters(const Graph& graph, const Layer& layer, const T
 
 /// Adds a graph's layers, groups and memory plan to the debug information. Its pieces there start
 /// at `first_piece`.
-void describe_graph(const GraphPlan& plan, int64_t first_piece, Program& program);
+void describe_graph(const GraphPlan& plan, std::span<const Parkable> parked, int64_t first_piece,
+                    Program& program);
 
 }  // namespace cimc

@@ -31,6 +31,11 @@ TopGraph::TopGraph(int64_t cores)
       code_(engine_count(cores)),
       awaited_(code_.size(), std::vector<int64_t>(code_.size())) {}
 
+void TopGraph::set_piece(int64_t piece) {
+  piece_ = piece;
+  urgent_fetches_ = opening_fetches_;
+}
+
 DataId TopGraph::add_data() {
   data_.emplace_back();
   return static_cast<DataId>(data_.size() - 1);
@@ -91,6 +96,10 @@ void TopGraph::add(EngineId engine, const Operation& operation, std::span<const 
     node.writers.push_back({done, write});
     keep_latest(node.uses, done);
   }
+  constexpr EngineId kFetch = engine_id(Unit::kFetch);
+  if (engine == engine_id(Unit::kLoad)) await({kFetch, urgent_fetches_});
+  if (engine == kFetch && instruction.waits.empty() && opening_fetches_ + 1 == done.count)
+    ++opening_fetches_;
   std::ranges::sort(instruction.waits, {}, &Wait::engine);
   code_[engine].push_back(std::move(instruction));
 }

@@ -37,7 +37,7 @@ class TopGraph {
   DataId add_data();
 
   /// Later instructions belong to this piece.
-  void set_piece(int64_t piece) { piece_ = piece; }
+  void set_piece(int64_t piece);
 
   void add(EngineId engine, const Operation& operation, std::span<const Access> reads,
            std::span<const Access> writes);
@@ -66,6 +66,10 @@ class TopGraph {
   std::vector<std::vector<Instruction>> code_;          // By engine.
   std::vector<std::vector<int64_t>> awaited_;           // By waiting engine, then awaited engine.
   int64_t piece_ = 0;
+
+  // The fetches that can all run from the first cycle, and those of them in earlier pieces. Weights
+  // for later pieces wait for these, or they would take half the channel from the first layer.
+  int64_t opening_fetches_ = 0, urgent_fetches_ = 0;
 };
 
 /// Hands out addresses in a circle, so that each block reuses the oldest bytes.

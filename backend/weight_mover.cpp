@@ -16,6 +16,7 @@ void WeightMover::begin_piece(int64_t layer, bool pin) {
 
 void WeightMover::end_piece() {
   if (!pin_ && pinning_layers_.erase(layer_) > 0 && pinning_layers_.empty()) pinned_end_ = 0;
+  pin_ = false;
 }
 
 Range WeightMover::make_room(int64_t bytes) {
@@ -44,6 +45,7 @@ WeightMover::Chunks::iterator WeightMover::load(Range source) {
   const DataId data = graph_.claim(Memory::kWeightBuffer, 0, room);
   graph_.add(engine_id(Unit::kLoad), Load{source.begin, room.begin, source.size()}, {}, {{{data}}});
   addresses_[source] = room.begin;
+  loaded_bytes_ += source.size();
   peak_bytes_ = std::max(peak_bytes_, used_bytes_ += source.size());
   return chunks_.emplace(room.begin, Chunk{source, room.end, data}).first;
 }
@@ -80,6 +82,10 @@ std::vector<WeightMover::Seated> WeightMover::seat(const SubWeights& sub,
     }
   }
   return seats;
+}
+
+void WeightMover::park(const SubWeights& sub, int64_t core) {
+  arrays_[core][seat(sub, {&core, 1})[0].seat.array].last_use = std::numeric_limits<int64_t>::max();
 }
 
 }  // namespace cimc

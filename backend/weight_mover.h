@@ -30,7 +30,12 @@ class WeightMover {
   /// Has the sub-operator in an array of each of `cores`, and says where.
   std::vector<Seated> seat(const SubWeights& sub, std::span<const int64_t> cores);
 
+  /// Writes the sub-operator long before its turn. Its array is not given up until it has been
+  /// used.
+  void park(const SubWeights& sub, int64_t core);
+
   int64_t peak_bytes() const { return peak_bytes_; }
+  int64_t loaded_bytes() const { return loaded_bytes_; }
 
  private:
   struct Chunk {
@@ -53,7 +58,7 @@ class WeightMover {
   Chunks chunks_;
   std::map<Range, int64_t> addresses_;      // By source.
   std::vector<std::vector<Array>> arrays_;  // By core.
-  int64_t cursor_ = 0, clock_ = 0, used_bytes_ = 0, peak_bytes_ = 0;
+  int64_t cursor_ = 0, clock_ = 0, used_bytes_ = 0, peak_bytes_ = 0, loaded_bytes_ = 0;
   // Pinned weights stack up from address 0, and the others go round the rest.
   int64_t pinned_end_ = 0;
   std::set<int64_t> pinning_layers_;

@@ -25,8 +25,9 @@ struct Estimate {
 
 /// What a piece moves through DRAM, in bytes.
 struct Traffic {
-  double early = 0;   // May arrive while earlier pieces compute.
-  double timely = 0;  // Moves only while this piece runs.
+  double early = 0;    // May arrive while earlier pieces compute.
+  double timely = 0;   // Moves only while this piece runs.
+  double backlog = 0;  // How far stores may fall behind, as there is room for their rows to wait.
 };
 
 /// Models the cores and the DRAM channel as two clocks, of which the channel may run ahead by as
@@ -47,7 +48,8 @@ class Estimator {
     const double bytes = traffic.early + traffic.timely;
     const double compute = cost.fixed_cycles + share * (cost.cycles - cost.fixed_cycles);
     const double cycles =
-        std::max(compute, bytes / rate - std::min(total.lead, traffic.early / rate));
+        std::max(compute, bytes / rate -
+                              std::min(total.lead + traffic.backlog / rate, traffic.early / rate));
     total.lead = std::min(total.lead + cycles - bytes / rate, lookahead(pinned) / rate);
     total.cycles += cycles;
     total.energy +=

@@ -102,8 +102,10 @@ class Pipeline {
     std::optional<Choice> best;
     for (int64_t layer = flow_.layer_count() - 1; layer >= 0; --layer) {
       const auto time = earliest_start(layer);
-      // A vector layer is brief, and would otherwise wait until its source, on the same cores, ends.
-      if (time && !std::holds_alternative<Conv>(flow_.graph().layers[layer].op)) return Choice{layer, *time};
+      // A vector layer is brief, and would otherwise wait until its source, on the same cores,
+      // ends.
+      if (time && !std::holds_alternative<Conv>(flow_.graph().layers[layer].op))
+        return Choice{layer, *time};
       if (time && (!best || *time <= best->time)) best = {layer, *time};
       if (best && short_of_memory) break;
     }

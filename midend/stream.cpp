@@ -126,12 +126,20 @@ class Stream {
     std::vector<const PieceCost*> costs;
     for (const Stage& stage : stages_) costs.push_back(&cost(stage));
     const Pins pins = choose_pins();
+    double backlog = 0, first_rows = 0;
+    for (const Line& line : lines_) {
+      const auto stripe = static_cast<double>(moving_rows(line)) * line.row_traffic;
+      if (line.fetched) first_rows += stripe / 4;
+      if (line.stored && line.outlives) backlog += stripe;
+    }
+    if (first_rows > 0 && layers_.begin == 0) estimator.add_stall(total, first_rows);
     const auto add_pass = [&](bool is_first) {
       std::vector<int64_t> fetched(lines_.size());
       walk([&](Stage& stage, Range rows) {
         const int64_t index = stage.layer - layers_.begin;
         const bool cached = pins.stages[index] && !(is_first && rows.begin == 0);
-        Traffic traffic{.early = cached ? 0 : static_cast<double>(costs[index]->loaded_bytes)};
+        Traffic traffic{.early = cached ? 0 : static_cast<double>(costs[index]->loaded_bytes),
+                        .backlog = backlog};
         for (const auto& [line, read] : stage.inputs) {
           const int64_t more = read->rows.needed_end(rows.end) - fetched[line];
           if (!lines_[line].fetched || more <= 0) continue;
@@ -259,12 +267,16 @@ class Stream {
     return live.size() * line.row_bytes;
   }
 
+  /// The rows that a step fetches or stores.
+  int64_t moving_rows(const Line& line) const {
+    if (line.fetched)
+      return line.readers[0].read->rows.reach(stages_[line.readers[0].stage].stripe);
+    return line.stored && !line.kept ? stages_[line.maker].stripe : 0;
+  }
+
   /// Room for rows on their way to or from DRAM, and for the holes that rows leave between them.
   int64_t spare_bytes(const Line& line) const {
-    int64_t moving = line.stored && !line.kept ? stages_[line.maker].stripe : 0;
-    if (line.fetched)
-      moving = line.readers[0].read->rows.reach(stages_[line.readers[0].stage].stripe);
-    return (moving + 1) * line.row_bytes / 2;
+    return (moving_rows(line) + 1) * line.row_bytes / 2;
   }
 
   /// Calls `visit(stage, rows)` for each piece of a pass, while it returns true. It sets `done`.
