@@ -105,12 +105,11 @@ void Emitter::emit_round(std::span<Job> jobs) {
       if (step >= team.subs->size()) continue;
       const SubWeights& sub = (*team.subs)[step];
       const std::vector<WeightMover::Seated> seats = weights_.seat(sub, team.cores);
-      const auto [use, is_first] = uses_.try_emplace(sub.id);
-      use->second.reset();
-      if (is_first && seats.size() == 1 && is_compact(sub.slice.tile)) {
-        use->second = {piece_->layer, team.jobs[0]->block.box.channels, step, team.cores[0],
-                       sub.rectangle.rows.size() * sub.rectangle.cols.size()};
-      }
+      const Parkable parkable{piece_->layer, team.jobs[0]->block.box.channels, step, team.cores[0],
+                              sub.rectangle.rows.size() * sub.rectangle.cols.size()};
+      Use& use = uses_.try_emplace(sub.id, parkable, seats[0].data).first->second;
+      use.is_written_once &=
+          seats.size() == 1 && seats[0].data == use.first_write && is_compact(sub.slice.tile);
       for (size_t i = 0; i < seats.size(); ++i)
         activate(*team.jobs[i], sub, seats[i].seat, seats[i].data);
     }
@@ -119,13 +118,20 @@ void Emitter::emit_round(std::span<Job> jobs) {
 }
 
 void Emitter::park_weights() {
+  const auto idle_cycles = [&](int64_t more_bytes) {
+    const int64_t moved = weights_.loaded_bytes() + features_.moved_bytes() + more_bytes;
+    return elapsed_cycles_ - ratio(moved, target_.dram.bytes_per_cycle);
+  };
+  if (idle_cycles(0) > most_idle_cycles_) {
+    most_idle_cycles_ = idle_cycles(0);
+    first_late_layer_ = piece_->layer;
+  }
   // More at once would push the next piece's own weights out of the weight buffer's queue.
   int64_t room = target_.weight_buffer.bytes() / 2;
   for (; !to_park_.empty() && to_park_.back().layer > piece_->layer; to_park_.pop_back()) {
     const Parkable& next = to_park_.back();
-    const int64_t moved = weights_.loaded_bytes() + features_.moved_bytes() + next.bytes;
     room -= next.bytes;
-    if (room < 0 || ratio(moved, target_.dram.bytes_per_cycle) > elapsed_cycles_) return;
+    if (room < 0 || idle_cycles(next.bytes) < 0) return;
     const SubWeights& sub = sub_operators(next.layer, next.outputs)[next.index];
     if (uses_.contains(sub.id)) continue;  // In a stream, a later layer may have begun.
     weights_.park(sub, next.core);

@@ -52,7 +52,8 @@ Emitted Emitter::run() && {
   features_.bind(emitted.segment);
   emitted.segment.queues = std::move(graph_).queues();
   for (const auto& [id, use] : uses_) {
-    if (use) emitted.parkable.push_back(*use);
+    if (use.is_written_once && use.first.layer >= first_late_layer_ && most_idle_cycles_ > 0)
+      emitted.parkable.push_back(use.first);
   }
   return emitted;
 }

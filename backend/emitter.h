@@ -31,7 +31,7 @@ struct Parkable {
 
 struct Emitted {
   Segment segment;
-  std::vector<Parkable> parkable;  // In the order of use.
+  std::vector<Parkable> parkable;  // Of the layers that wait for DRAM, in the order of use.
   std::vector<Parkable> parked;
 };
 
@@ -70,6 +70,11 @@ class Emitter {
     Block block;
     Slot sums, input;
     Range fed_channels;  // That `input` holds.
+  };
+  struct Use {
+    Parkable first;
+    DataId first_write = 0;
+    bool is_written_once = true;
   };
   struct Core {
     Ring local, accumulators;
@@ -123,8 +128,10 @@ class Emitter {
   int64_t turn_ = 0;                // Work goes round the cores, on from piece to piece.
 
   std::vector<Parkable> to_park_, parked_;
-  std::map<int64_t, std::optional<Parkable>> uses_;  // By sub-operator; nothing if it has several.
-  double elapsed_cycles_ = 0;                        // By the cost model.
+  std::map<int64_t, Use> uses_;   // By sub-operator.
+  int64_t first_late_layer_ = 0;  // From here on DRAM is behind the cores, rather than ahead.
+  double most_idle_cycles_ = 0;
+  double elapsed_cycles_ = 0;  // By the cost model.
 
   const Piece* piece_ = nullptr;
   const Blocking* blocking_ = nullptr;

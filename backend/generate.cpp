@@ -122,17 +122,16 @@ Candidate& choose(std::vector<Candidate>& candidates, const Target& target, Obje
   });
 }
 
-/// The same plans, with up to `arrays` of each core's holding the last large weights from early on.
+/// The same plans, with up to `arrays` of each core's holding large weights from early on.
 Candidate with_parking(const Candidate& candidate, int64_t arrays, const Target& target) {
   Candidate parking{.plans = candidate.plans};
   for (const Emitted& emitted : candidate.emitted) {
     std::vector<int64_t> taken(target.cores.count);
     std::vector<Parkable>& chosen = parking.to_park.emplace_back();
-    for (const Parkable& sub : emitted.parkable | std::views::reverse) {
+    for (const Parkable& sub : emitted.parkable) {
       const bool is_large = 2 * sub.bytes > target.array.block_rows * target.array.block_cols;
       if (is_large && taken[sub.core]++ < arrays) chosen.push_back(sub);
     }
-    std::ranges::reverse(chosen);
   }
   return parking;
 }

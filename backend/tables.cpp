@@ -89,10 +89,12 @@ void describe_graph(const GraphPlan& plan, std::span<const Parkable> parked, int
     debug.layers.push_back(describe_layer(plan, layer, program.target));
   }
   for (const Group& group : plan.schedule.groups) {
+    constexpr double kParkingGain =
+        0.6;  // The rest is lost: those arrays took the next weights early.
     double cycles = group.estimated_cycles;
     for (const Parkable& sub : parked) {
       if (group.layers.contains(sub.layer))
-        cycles -= ratio(sub.bytes, program.target.dram.bytes_per_cycle);
+        cycles -= kParkingGain * ratio(sub.bytes, program.target.dram.bytes_per_cycle);
     }
     debug.groups.push_back({group.stream, group.layers.shifted(plan.first_layer), group.stripes,
                             group.strips, std::llround(std::max(cycles, 0.0))});
