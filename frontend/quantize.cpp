@@ -14,6 +14,7 @@
 #include "frontend/quantize/epilogue.h"
 #include "frontend/quantize/grid.h"
 #include "frontend/quantize/reach.h"
+#include "frontend/quantize/scales.h"
 #include "frontend/quantize/weights.h"
 #include "support/error.h"
 #include "support/log.h"
@@ -319,7 +320,7 @@ class GraphQuantizer {
   SumFormat sum_format(Layer& layer) const {
     auto* conv = std::get_if<Conv>(&layer.op);
     if (conv != nullptr && !timing_only_)
-      return quantize_weights(graph_, layer, means(layer.input));
+      return quantize_weights(graph_, layer, channel_statistics(layer.input));
     const int64_t channels = graph_.values[layer.output].extent.channels;
     SumFormat format{.unit = channel_scales(graph_, layer.input), .shift = layer.tail.shift};
     format.unit.resize(channels, format.unit[0]);
@@ -332,11 +333,11 @@ class GraphQuantizer {
     return format;
   }
 
-  std::vector<float> means(const Operand& operand) const {
-    std::vector<float> result;
+  std::vector<ChannelStatistics> channel_statistics(const Operand& operand) const {
+    std::vector<ChannelStatistics> result;
     for (const auto [value, channel] : channel_sources(operand)) {
       const bool known = statistics_ != nullptr && !(*statistics_)[value].channels.empty();
-      result.push_back(known ? (*statistics_)[value].channels[channel].mean : 0);
+      result.push_back(known ? (*statistics_)[value].channels[channel] : ChannelStatistics{});
     }
     return result;
   }

@@ -46,6 +46,8 @@ inline float entry(const std::vector<float>& numbers, int64_t channel, float neu
   return numbers.empty() ? neutral : numbers[channel];
 }
 
+constexpr double square(double x) { return x * x; }
+
 inline bool all_are(const auto& numbers, auto number) {
   return std::ranges::all_of(numbers, [&](auto other) { return other == number; });
 }

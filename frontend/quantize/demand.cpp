@@ -11,21 +11,15 @@
 namespace cimc {
 namespace {
 
-/// No channel's rounding noise need be below this share of the mean, in amplitude. Quiet channels
-/// get their room for unseen data from it.
-constexpr double kNoiseFloor = 0;
 /// Weight errors repeat at every pixel, so later layers average less of them away.
-constexpr double kWeightNoise = 1;
+constexpr double kWeightNoise = 3;
 /// A channel that never fired may still do so.
 constexpr double kLeastActivity = 0.05;
 /// A large Conv is judged by about this many of its rows.
 constexpr int64_t kSampledRows = 128;
 /// About what the spans will be, over those that were seen.
 constexpr float kUsualMargin = 1.3;
-/// A 16-bit code has bits to spare for unseen data.
-constexpr float kWideMargin = 4;
 
-double square(double x) { return x * x; }
 double power(const ChannelStatistics& channel) { return channel.variance + square(channel.mean); }
 
 /// Walks a graph from its outputs to its inputs.
@@ -216,33 +210,6 @@ class Backward {
   std::vector<Demand> demands_;
 };
 
-/// The least scale that covers `span` with codes from 0 to `top`.
-float covering_scale(Span span, int32_t zero, int32_t top) {
-  const auto side = [](float extent, int32_t codes) {
-    return extent > 0 ? extent / static_cast<float>(codes) : 0;
-  };
-  return std::max(side(-span.low, zero), side(span.high, top - zero));
-}
-
-/// The scale below which each channel gains too little, or loses more through the weights.
-std::vector<float> least_scales(const Demand& demand, const Spans& spans, int32_t top) {
-  double mean_noise = 0;
-  for (const auto [span, sensitivity] : std::views::zip(spans, demand.sensitivity)) {
-    mean_noise +=
-        sensitivity * square(span.width()) / square(top) / static_cast<double>(spans.size());
-  }
-  const double widest = std::ranges::max(spans, {}, &Span::width).width() / static_cast<float>(top);
-  std::vector<float> scales(spans.size(), static_cast<float>(widest));
-  for (size_t c = 0; c < spans.size(); ++c) {
-    const double sensitivity = demand.sensitivity[c];
-    if (!(sensitivity > 0)) continue;
-    const double floor = kNoiseFloor * std::sqrt(mean_noise / sensitivity);
-    const double balance = std::pow(demand.weight_noise[c] / sensitivity, 0.25);
-    scales[c] = static_cast<float>(std::min(widest, std::max(floor, balance)));
-  }
-  return scales;
-}
-
 }  // namespace
 
 Demand Demand::covering(Spans spans) {
@@ -253,42 +220,6 @@ Demand Demand::covering(Spans spans) {
 std::vector<Demand> find_demands(const Graph& graph, const std::vector<Statistics>& statistics,
                                  int64_t samples) {
   return Backward(graph, statistics, samples).run();
-}
-
-Quantization choose_quantization(const Demand& demand, const Spans& reach, int32_t bytes) {
-  const int32_t top = bytes == 1 ? UINT8_MAX : UINT16_MAX;
-  Spans spans = demand.spans;
-  if (demand.exposed) {  // Any score may be the next sample's winner.
-    const Span all = hull(spans);
-    std::ranges::fill(spans, bytes == 1 ? all : Span{}.widened(kWideMargin * all.magnitude()));
-  }
-  for (size_t c = 0; c < spans.size(); ++c) spans[c] = with_zero(reach[c].clamp(spans[c]));
-  std::vector<float> least = least_scales(demand, spans, top);
-  for (size_t c = 0; c < spans.size(); ++c) {
-    least[c] = std::min(least[c], with_zero(reach[c]).width() / static_cast<float>(top));
-  }
-  const auto scale = [&](size_t c, int32_t zero) {
-    return std::max(covering_scale(spans[c], zero, top), least[c]);
-  };
-
-  // The noise is convex in the zero point.
-  const auto noise = [&](int32_t zero) {
-    double sum = 0;
-    for (size_t c = 0; c < spans.size(); ++c) sum += demand.sensitivity[c] * square(scale(c, zero));
-    return sum;
-  };
-  const Span all = hull(spans);
-  const auto zeros = std::views::iota(all.low < 0 ? 1 : 0, all.high > 0 ? top - 1 : top);
-  Quantization result;
-  result.zero = *std::ranges::partition_point(
-      zeros, [&](int32_t zero) { return noise(zero + 1) < noise(zero); });
-
-  // Dividing by a scale must not overflow, even where a channel is always zero.
-  const float tiny = all.width() > 1e-20F ? all.width() * 1e-9F : 1.0F / static_cast<float>(top);
-  for (size_t c = 0; c < spans.size(); ++c) {
-    result.scale.push_back(std::max(scale(c, result.zero), tiny));
-  }
-  return result;
 }
 
 }  // namespace cimc

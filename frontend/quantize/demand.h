@@ -24,7 +24,4 @@ struct Demand {
 std::vector<Demand> find_demands(const Graph& graph, const std::vector<Statistics>& statistics,
                                  int64_t samples);
 
-/// The scales and zero point with the least noise. They cover nothing beyond `reach`.
-Quantization choose_quantization(const Demand& demand, const Spans& reach, int32_t bytes);
-
 }  // namespace cimc

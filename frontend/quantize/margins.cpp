@@ -5,6 +5,8 @@
 #include <cmath>
 #include <limits>
 
+#include "frontend/quantize/channels.h"
+
 namespace cimc {
 namespace {
 
@@ -17,66 +19,72 @@ constexpr std::array kFactors{1.0, 1.1, 1.25, 1.5, 2.0};
 constexpr std::array kShares{0.0, 0.06, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0};
 /// With one sample there is nothing to test a margin on.
 constexpr Margin kBlindMargin{1.25, 4};
-/// The least factor is 1 plus this, over the root of the number of samples.
-constexpr double kLeastMargin = 0.3;
-constexpr double kLeastShare = 0.2;
+/// The least margin. Its factor passes 1 by more where there are few samples, or few pixels.
+constexpr double kForFewSamples = 0.3, kForFewPixels = 1, kLeastShare = 0.2;
 /// A peak that is clipped takes about kPeakSize * pixels^kPeakGrowth elements with it.
-constexpr double kPeakSize = 1, kPeakGrowth = 0.3;
-constexpr double kUniform = 0;
+constexpr double kPeakSize = 2, kPeakGrowth = 0.3;
+/// A value's widest channel is about this many times as wide as its usual one.
+constexpr double kWidestOverUsual = 3;
+/// An extreme is an outlier if it is this many times those of all other samples.
+constexpr double kOutlier = 2;
 
-double square(double x) { return x * x; }
-
-/// One side of a channel, measured from zero.
-struct Side {
-  double extreme = 0, runner_up = 0;
-  Stakes stakes;
-};
-
-class MarginSearch {
+/// One side of each channel, measured from zero.
+class Extremes {
  public:
-  explicit MarginSearch(std::vector<Side> sides) : sides_(std::move(sides)) {
+  Extremes(std::vector<double> extremes, const std::vector<Stakes>& stakes)
+      : extremes_(std::move(extremes)), widest_(std::ranges::max(extremes_)) {
     double weighted = 0;
-    for (const Side& side : sides_) {
-      widest_ = std::max(widest_, side.extreme);
-      weighted += side.stakes.clipping * square(side.extreme) / static_cast<double>(sides_.size());
+    for (size_t c = 0; c < stakes.size(); ++c) {
+      weighted += stakes[c].clipping * square(extremes_[c]) / static_cast<double>(stakes.size());
     }
-    for (const Side& side : sides_) {
-      const double stake = side.stakes.clipping;
-      usual_.push_back(stake > 0 ? std::min(widest_, std::sqrt(weighted / stake)) : widest_);
-      if (kUniform > 0)
-        usual_.back() = std::pow(usual_.back(), 1 - kUniform) * std::pow(widest_ / 3, kUniform);
+    for (const Stakes& channel : stakes) {
+      const double alike = channel.clipping > 0 ? std::sqrt(weighted / channel.clipping) : widest_;
+      usual_.push_back(std::sqrt(std::min(alike, widest_) * widest_ / kWidestOverUsual));
     }
   }
 
-  /// `peak_share` is the share of all calibration elements that one clipped peak stands for.
-  Margin best(Margin least, double peak_share, double codes) const {
-    Margin best = least;
-    double least_loss = std::numeric_limits<double>::infinity();
-    for (const double factor : kFactors) {
-      for (const double share : kShares) {
-        const Margin margin{least.factor * factor, least.share + share};
-        double loss = 0;
-        for (size_t c = 0; c < sides_.size(); ++c) {
-          const auto& [extreme, runner_up, stakes] = sides_[c];
-          const double clipped = std::max(extreme - covered(c, runner_up, margin), 0.0);
-          loss += stakes.clipping * peak_share * square(clipped) +
-                  stakes.rounding * square(covered(c, extreme, margin) / codes) / 12;
-        }
-        if (loss < least_loss) std::tie(least_loss, best) = std::pair(loss, margin);
-      }
-    }
-    return best;
-  }
-
-  double covered(size_t c, double extreme, Margin margin) const {
-    return std::min(margin.factor * extreme + margin.share * usual_[c], margin.factor * widest_);
+  double seen(size_t c) const { return extremes_[c]; }
+  double widest() const { return widest_; }
+  double covered(size_t c, Margin margin) const {
+    return margin.factor * extremes_[c] + margin.share * usual_[c];
   }
 
  private:
-  std::vector<Side> sides_;
+  std::vector<double> extremes_;
+  double widest_;
   std::vector<double> usual_;
-  double widest_ = 0;
 };
+
+/// What a margin costs for each unit of a channel's stakes.
+struct Prices {
+  double clipping = 0;  // For a peak that passes the span by 1.
+  double rounding = 0;  // For a span of 1.
+};
+
+Margin best_margin(const Extremes& all, const Extremes& held_out, const std::vector<Stakes>& stakes,
+                   Margin least, double ceiling, Prices prices) {
+  Margin best = least;
+  double least_loss = std::numeric_limits<double>::infinity();
+  for (const double factor : kFactors) {
+    for (const double share : kShares) {
+      const Margin margin{least.factor * factor, least.share + share};
+      double loss = 0;
+      for (size_t c = 0; c < stakes.size(); ++c) {
+        // Nothing would have covered a peak beyond the ceiling that the other samples give.
+        const double clipped =
+            std::min(all.seen(c), least.factor * held_out.widest()) - held_out.covered(c, margin);
+        loss += stakes[c].clipping * prices.clipping * square(std::max(clipped, 0.0)) +
+                stakes[c].rounding * prices.rounding *
+                    square(std::min(all.covered(c, margin), ceiling));
+      }
+      if (loss < least_loss) {
+        least_loss = loss;
+        best = margin;
+      }
+    }
+  }
+  return best;
+}
 
 }  // namespace
 
@@ -85,21 +93,30 @@ Spans expected_spans(const std::vector<ChannelStatistics>& channels,
   const auto pixels = static_cast<double>(extent.images * extent.rows * extent.cols);
   const auto count = static_cast<double>(samples);
   const double peak_share = kPeakSize * std::pow(pixels, kPeakGrowth) / pixels / count;
-  const Margin least{1 + kLeastMargin / std::sqrt(count), kLeastShare};
+  const Margin least{
+      1 + kForFewSamples / std::sqrt(count) + kForFewPixels / std::pow(count * pixels, 0.25),
+      kLeastShare};
   const bool is_signed = std::ranges::any_of(channels, [](auto& c) { return c.span.low < 0; });
   const double codes = UINT8_MAX / (is_signed ? std::sqrt(2.0) : 1);
+  const Prices prices{.clipping = peak_share, .rounding = 1 / square(codes) / 12};
 
   Spans spans(channels.size());
   for (const auto& [end, sign] : {std::pair{&Span::low, -1.0}, {&Span::high, 1.0}}) {
-    std::vector<Side> sides;
+    const auto side = [&](Span ChannelStatistics::* span) {
+      std::vector<double> extremes;
+      for (const auto& channel : channels)
+        extremes.push_back(std::max(sign * (channel.*span.*end), 0.0));
+      return Extremes(std::move(extremes), stakes);
+    };
+    const Extremes all = side(&ChannelStatistics::span);
+    const Extremes held_out = side(&ChannelStatistics::runner_up);
+    // No channel goes far past the widest, and not at all where one sample made that an outlier.
+    const double ceiling =
+        std::clamp(kOutlier * held_out.widest(), all.widest(), least.factor * all.widest());
+    const Margin margin =
+        samples == 1 ? kBlindMargin : best_margin(all, held_out, stakes, least, ceiling, prices);
     for (size_t c = 0; c < channels.size(); ++c) {
-      sides.push_back({std::max(sign * (channels[c].span.*end), 0.0),
-                       std::max(sign * (channels[c].runner_up.*end), 0.0), stakes[c]});
-    }
-    const MarginSearch search(sides);
-    const Margin margin = samples > 1 ? search.best(least, peak_share, codes) : kBlindMargin;
-    for (size_t c = 0; c < channels.size(); ++c) {
-      spans[c].*end = static_cast<float>(sign * search.covered(c, sides[c].extreme, margin));
+      spans[c].*end = static_cast<float>(sign * std::min(all.covered(c, margin), ceiling));
     }
   }
   return spans;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <ranges>
 #include <span>
@@ -19,6 +20,12 @@ namespace {
 /// double every code.
 constexpr double kProductLimit = 0.9 * (1 << 30), kBiasLimit = 1 << 27;
 constexpr int64_t kWeightsPerTask = 1 << 16;
+/// The errors of a short row do not average out, so some steps suit it much better than others. Its
+/// largest code is the best of the kCandidates highest.
+constexpr float kShortRow = 64, kCandidates = 12;
+/// Between the inputs of one kernel.
+constexpr float kCorrelation = 0.7;
+constexpr float kBalance = 0.45;
 
 /// Rounds half to even for |x| below 2^22, in a form that vectorizes on any instruction set.
 float round_small(float x) {
@@ -40,10 +47,15 @@ std::vector<float> shares_inside(Window window, int64_t inputs, int64_t outputs)
   return shares;
 }
 
-/// One output channel's weights, and for each of them the scale and mean code of its input.
+/// One output channel's weights, and for each of them the scale of its input and the mean and
+/// variance of that input's codes.
 struct Row {
-  std::span<const float> weights, scales, means;
+  std::span<const float> weights, scales, means, variances;
   std::span<int8_t> codes;
+
+  float error(size_t k, float inverse_step) const {
+    return weights[k] * scales[k] * inverse_step - static_cast<float>(codes[k]);
+  }
 };
 
 struct RowSize {
@@ -84,9 +96,53 @@ float round_row(const Row& row, float step) {
   return lost;
 }
 
+/// Neighbouring pixels are alike, so what counts most is the sum of a kernel's errors. This rounds
+/// the closest calls the other way until that is at most half a step. Returns what that takes from
+/// the mean sum.
+float balance_kernels(const Row& row, float step, size_t taps) {
+  const float inverse = 1 / step;
+  float lost = 0;
+  for (size_t first = 0; first < row.codes.size(); first += taps) {
+    float total = 0;
+    for (size_t k = first; k < first + taps; ++k) total += row.error(k, inverse);
+    const int direction = total > 0 ? 1 : -1;
+    const auto sign = static_cast<float>(direction);
+    for (int flips = static_cast<int>(std::abs(total) + kBalance); flips > 0; --flips) {
+      size_t closest = first;
+      float largest = -1;
+      for (size_t k = first; k < first + taps; ++k) {
+        const float error = sign * row.error(k, inverse);
+        closest = error > largest ? k : closest;
+        largest = std::max(largest, error);
+      }
+      if (row.codes[closest] == direction * INT8_MAX) break;
+      row.codes[closest] = static_cast<int8_t>(row.codes[closest] + direction);
+      lost -= sign * row.means[closest];
+    }
+  }
+  return lost;
+}
+
+/// About the variance that the row's rounding adds to its sum, in real units.
+double noise(const Row& row, float step, size_t taps) {
+  const float inverse = 1 / step;
+  float sum = 0;
+  for (size_t first = 0; first < row.codes.size(); first += taps) {
+    float total = 0;
+    float squares = 0;
+    for (size_t k = first; k < first + taps; ++k) {
+      const float error = row.error(k, inverse);
+      total += error;
+      squares += error * error;
+    }
+    sum += row.variances[first] * std::lerp(squares, total * total, kCorrelation);
+  }
+  return double{sum} * step * step;
+}
+
 class ConvQuantizer {
  public:
-  ConvQuantizer(const Graph& graph, Layer& layer, const std::vector<float>& input_means)
+  ConvQuantizer(const Graph& graph, Layer& layer, const std::vector<ChannelStatistics>& inputs)
       : layer_(layer),
         conv_(std::get<Conv>(layer.op)),
         outputs_(graph.values[layer.output].extent.channels),
@@ -94,6 +150,7 @@ class ConvQuantizer {
         format_{std::vector<int32_t>(outputs_), std::vector<float>(outputs_),
                 std::vector<float>(outputs_)} {
     const Extent& out = graph.values[layer.output].extent;
+    if (out.rows * out.cols > 1) taps_ = conv_.y.kernel * conv_.x.kernel;
     const std::vector<float> rows = shares_inside(conv_.y, layer.input.rows, out.rows);
     const std::vector<float> cols = shares_inside(conv_.x, layer.input.cols, out.cols);
     for (const auto [c, source] : std::views::enumerate(channel_sources(layer.input))) {
@@ -104,7 +161,8 @@ class ConvQuantizer {
       for (const float row : rows) {
         for (const float col : cols) {
           scales_.push_back(scale);
-          means_.push_back(input_means[c] / scale * row * col);
+          means_.push_back(inputs[c].mean / scale * row * col);
+          variances_.push_back(inputs[c].variance / scale / scale);
           offsets_.push_back(offset * row * col);
         }
       }
@@ -128,6 +186,7 @@ class ConvQuantizer {
     const Row row{std::span(conv_.weights).subspan(o * length_, length_),
                   std::span(scales_).subspan(first, length_),
                   std::span(means_).subspan(first, length_),
+                  std::span(variances_).subspan(first, length_),
                   std::span(conv_.codes).subspan(o * length_, length_)};
     const RowSize size = measure(row);
     if (!std::isfinite(size.total)) {
@@ -135,9 +194,10 @@ class ConvQuantizer {
     }
     const float gain = entry(layer_.tail.gain, o, 1);
     const float shift = entry(layer_.tail.shift, o, 0);
-    float step = given_step(o, row, size);
-    if (step == 0) step = finest_step(size, gain == 0 ? 0 : shift / gain);
-    float lost = round_row(row, step);
+    const float given = given_step(o, row, size);
+    const float step =
+        given > 0 ? given : best_step(row, finest_step(size, gain == 0 ? 0 : shift / gain));
+    float lost = given > 0 ? round_row(row, step) : round_and_balance(row, step);
     if (!offsets_.empty())
       lost += std::inner_product(row.codes.begin(), row.codes.end(), &offsets_[first], 0.0F);
 
@@ -159,6 +219,26 @@ class ConvQuantizer {
     return fits ? step : 0;
   }
 
+  float round_and_balance(const Row& row, float step) const {
+    const float lost = round_row(row, step);
+    return taps_ > 1 ? lost + balance_kernels(row, step, taps_) : lost;
+  }
+
+  float best_step(const Row& row, float finest) const {
+    if (length_ > kShortRow) return finest;
+    float best = finest;
+    double least = std::numeric_limits<double>::infinity();
+    for (int top = INT8_MAX; top > INT8_MAX - kCandidates; --top) {
+      const float step = finest * INT8_MAX / static_cast<float>(top);
+      round_and_balance(row, step);
+      if (const double loss = noise(row, step, taps_); loss < least) {
+        least = loss;
+        best = step;
+      }
+    }
+    return best;
+  }
+
   static float finest_step(const RowSize& size, float bias) {
     constexpr double kLeast = 1e-30;
     return static_cast<float>(
@@ -169,16 +249,17 @@ class ConvQuantizer {
   const Layer& layer_;
   Conv& conv_;
   int64_t outputs_, length_;
-  std::vector<float> scales_, means_;  // For each input channel and tap,
-  std::vector<float> offsets_;         // and what its whole zero point takes too much, if any does.
+  size_t taps_ = 1;                                // Of a kernel that slides over a map.
+  std::vector<float> scales_, means_, variances_;  // For each input channel and tap,
+  std::vector<float> offsets_;  // and what its whole zero point takes too much, if any does.
   SumFormat format_;
 };
 
 }  // namespace
 
 SumFormat quantize_weights(const Graph& graph, Layer& layer,
-                           const std::vector<float>& input_means) {
-  return ConvQuantizer(graph, layer, input_means).run();
+                           const std::vector<ChannelStatistics>& inputs) {
+  return ConvQuantizer(graph, layer, inputs).run();
 }
 
 }  // namespace cimc

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "frontend/graph.h"
+#include "frontend/quantize/calibrate.h"
 
 namespace cimc {
 
@@ -14,7 +15,8 @@ struct SumFormat {
 };
 
 /// Fills in the codes of the layer's Conv, which absorb its input's scales, and frees its weights.
-/// The bias makes up for the rounding errors' mean effect, given the mean of each input channel.
-SumFormat quantize_weights(const Graph& graph, Layer& layer, const std::vector<float>& input_means);
+/// The bias makes up for the rounding errors' mean effect, from the input channels' means.
+SumFormat quantize_weights(const Graph& graph, Layer& layer,
+                           const std::vector<ChannelStatistics>& inputs);
 
 }  // namespace cimc

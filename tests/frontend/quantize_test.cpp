@@ -30,6 +30,18 @@ TEST(Quantize, EachRowOfWeightsUsesTheWholeRange) {
   }
 }
 
+TEST(Quantize, TheErrorsOfAKernelCancel) {
+  Net net;
+  const ValueId y = net.conv({net.input({1, 4, 4, 8})}, 1, {}, 3);
+  std::ranges::fill(net.weights(y), 10.4F / 127);  // Plain rounding would lose 3.6 steps a kernel.
+  net.weights(y)[0] = 1;
+  net.output(y);
+  net.calibrate(net.samples(2, [](float u) { return u > 0 ? 1 : -1; }));
+  for (const auto kernel : net.codes(y) | std::views::chunk(9) | std::views::drop(1)) {
+    EXPECT_EQ(std::ranges::fold_left(kernel, 0, std::plus{}), 94);
+  }
+}
+
 TEST(Quantize, AQuietChannelKeepsItsPrecisionThroughADepthwiseConv) {
   Net net;
   const ValueId x = net.conv({net.input(kMap)}, 4, {.gain = {1, 0.01, 1, 0.01}});
