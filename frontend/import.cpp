@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <llvm/ADT/SetVector.h>
 
-#include <algorithm>
-
 #include "frontend/lower/operators.h"
 #include "frontend/lower/partition.h"
 #include "frontend/source/onnx_io.h"
@@ -52,13 +50,8 @@ std::string SourceModel::serialize(const std::vector<std::string>& extra_outputs
     }
     outputs.insert(found->second);
   }
-  graph.outputs.assign(outputs.begin(), outputs.end());
-  // ONNX Runtime's uint8-by-int8 products saturate on x86 without VNNI. Their float forms do not.
-  if (std::ranges::any_of(graph.nodes, importer::is_qoperator)) {
-    for (const importer::TensorId id : outputs) graph[id].output = true;
-    simplify(graph);
-  }
-  return write_model(graph, graph.nodes, graph.outputs);
+  make_weights_unsigned(graph);
+  return write_model(graph, graph.nodes, outputs.getArrayRef());
 }
 
 Network SourceModel::import(const ImportOptions& options) && {

@@ -254,7 +254,24 @@ constexpr ExpandedOperator kExpanded[] = {
 
 }  // namespace
 
-bool is_qoperator(const Node& node) { return node.op.starts_with("QLinear") || node.op == "QGemm"; }
+void make_weights_unsigned(SourceGraph& graph) {
+  const auto holds = [&](TensorId id, DType type) {
+    return graph.is_constant(id) && graph[id].type == type;
+  };
+  for (Node& node : graph.nodes) {
+    if ((node.op != "QLinearConv" && node.op != "QLinearMatMul" && node.op != "QGemm") ||
+        !holds(node.input(2), DType::kUint8) || !holds(node.input(3), DType::kInt8) ||
+        !holds(node.input(5), DType::kInt8)) {
+      continue;
+    }
+    for (const size_t input : {3, 5}) {  // The weights and their zero points.
+      Tensor codes = graph.value(node.inputs[input]);
+      codes.type = DType::kUint8;
+      for (uint8_t& code : codes.as<uint8_t>()) code += 128;
+      node.inputs[input] = graph.add_constant(graph[node.inputs[input]].name, codes);
+    }
+  }
+}
 
 std::span<const ExpandedOperator> expanded_operators() { return kExpanded; }
 
@@ -265,8 +282,8 @@ std::optional<std::vector<Node>> expand(SourceGraph& graph, const Node& node) {
   if (microsoft && node.op == "QuickGelu") return expand_quick_gelu(graph, node);
   if (microsoft && (node.op == "FusedConv" || node.op == "FusedGemm"))
     return expand_fused(graph, node);
-  if (is_qoperator(node))
-    return node.op == "QGemm" ? expand_qgemm(graph, node) : expand_qoperator(graph, node);
+  if (node.op.starts_with("QLinear")) return expand_qoperator(graph, node);
+  if (microsoft && node.op == "QGemm") return expand_qgemm(graph, node);
   if (microsoft && (node.op == "Gelu" || node.op == "BiasGelu")) return expand_gelu(graph, node);
   if (microsoft && (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {
     const TensorId codes = node.input(node.op == "QuantizeLinear" ? 2 : 0);

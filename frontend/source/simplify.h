@@ -19,8 +19,9 @@ void simplify(SourceGraph& graph);
 /// and QuantizeLinear. The types and shapes of the node's inputs are known.
 std::optional<std::vector<Node>> expand(SourceGraph& graph, const Node& node);
 
-/// Whether the node computes on integer codes, with its scales as inputs.
-bool is_qoperator(const Node& node);
+/// Gives uint8 weights to QOperator products of uint8 features. The numbers stay the same, but ONNX
+/// Runtime's uint8-by-int8 kernels saturate on x86 without VNNI.
+void make_weights_unsigned(SourceGraph& graph);
 
 struct ExpandedOperator {
   std::string_view op, runs_as;
