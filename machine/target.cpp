@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <toml++/toml.h>
 #include <algorithm>
 #include <fstream>
 #include <set>
 #include <sstream>
 
 #include "machine/target_keys.h"
+#include "machine/toml.h"
 #include "support/error.h"
 #include "support/overloaded.h"
 

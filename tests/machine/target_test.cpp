@@ -71,6 +71,12 @@ TEST(Target, ErrorsInAFileNameTheLine) {
   EXPECT_THAT(refused_file(edited("count = 4", "")), HasSubstr("cores.count is missing"));
 }
 
+TEST(Target, TextThatTripsTheTomlLibraryIsRefused) {
+  for (const char* text : {"[=", "[[\n", "clock_mhz = 1\u00B5", "n\u00E4me = 1", "\u0416"}) {
+    EXPECT_THAT(refused_file(text), HasSubstr("chip.toml:1: "));
+  }
+}
+
 TEST(Target, AByteOrderMarkAndCrlfChangeNothing) {
   EXPECT_EQ(to_toml(parse_target("\xEF\xBB\xBF" + edited("\n", "\r\n"), "")), to_toml(with({})));
 }
