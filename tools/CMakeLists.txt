@@ -2,7 +2,7 @@ cimc_stage(tools USES backend runtime LIBRARIES nlohmann_json::nlohmann_json TBB
   EXCEPT cli python)
 
 # The report's page is compiled in, so that the binary needs no data files.
-file(GLOB page_files CONFIGURE_DEPENDS report/*)
+file(GLOB page_files CONFIGURE_DEPENDS report/*.html report/*.css report/*.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
 file(READ report/page.html page)
 file(READ report/style.css style)

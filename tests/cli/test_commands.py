@@ -233,6 +233,24 @@ def test_check_names_the_analog_effect_that_costs_most(cimc, demo, analog, few):
     assert "read_noise" in cimc(*check)
 
 
+def test_check_is_not_misled_by_a_host_that_saturates_int8_products(cimc):
+    model = small_models.parse(
+        """g (float[1, 16, 4, 4] x) => (float[1, 4, 4, 4] y) {
+            q = QuantizeLinear(x, fine, zero)
+            r = QLinearConv(q, fine, zero, w, fine, signed_zero, coarse, zero)
+            y = DequantizeLinear(r, coarse, zero)
+        }""",
+        w=np.full((4, 16, 1, 1), 127, np.int8),
+        fine=np.array(1 / 255, np.float32),
+        coarse=np.array(1 / 31, np.float32),
+        zero=np.array(0, np.uint8),
+        signed_zero=np.array(0, np.int8),
+    )
+    built, data = cimc.compile(model), cimc.file({"x": 0.9 + uniform(2, 16, 4, 4) / 10})
+    snr = cimc.json("check", built.source, built.program, "--input", data)["output_snr_db"]["y"]
+    assert snr is None or snr > 40
+
+
 def test_check_refuses_another_model(cimc, digital, few):
     other = cimc.file(small_models.conv())
     assert "compiled from" in cimc.error("check", other, digital.program, "--input", few.data)

@@ -150,7 +150,7 @@ def test_memory_does_not_grow_with_the_samples(cimc):
     built = cimc.compile(small_models.echo("1, 256, 256"), {"x": uniform(1, 256, 256)})
 
     def peak_mib(count):
-        # A sparse file, made by another process: a child starts with its parent's peak.
+        # The file is sparse, and never in our memory: a child starts with its parent's peak.
         data = cimc.path(".npy")
         np.lib.format.open_memmap(data, "w+", np.float32, (count, 256, 256))
         run = ["run", built.program, "--input", data, "-o", cimc.path(".npz"), "--threads", "2"]

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "tools/driver.h"
-#include "tools/dump.h"
+#include "tools/inspect/dump.h"
 
 namespace cimc::cli {
 

@@ -2,11 +2,11 @@
 
 #include "machine/assembly.h"
 #include "support/labels.h"
-#include "tools/check.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
-#include "tools/diff.h"
-#include "tools/report.h"
+#include "tools/inspect/check.h"
+#include "tools/inspect/diff.h"
+#include "tools/report/report.h"
 
 namespace cimc::cli {
 

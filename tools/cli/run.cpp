@@ -13,11 +13,11 @@
 #include "tools/accuracy.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
-#include "tools/layers.h"
+#include "tools/inspect/layers.h"
+#include "tools/inspect/trace.h"
+#include "tools/inspect/vectors.h"
 #include "tools/simulate.h"
 #include "tools/summary.h"
-#include "tools/trace.h"
-#include "tools/vectors.h"
 
 namespace cimc::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "tools/check.h"
+#include "tools/inspect/check.h"
 #include "tools/summary.h"
 
 namespace cimc {
@@ -70,10 +70,12 @@ Json chip_json(const CheckResult::Chip& chip) {
 }  // namespace
 
 std::string to_text(const CheckResult& result) {
-  std::string text =
-      fmt::format("Layers against the float model\n{}\nLayers that add the most noise\n{}\n",
-                  noise_by_layer(result, result.layers).text("  "),
-                  noise_by_layer(result, worst_layers(result)).text("  "));
+  std::string text = fmt::format("Layers against the float model\n{}\n",
+                                 noise_by_layer(result, result.layers).text("  "));
+  if (const std::vector<LayerNoise> worst = worst_layers(result); !worst.empty()) {
+    text += fmt::format("Layers that add the most noise\n{}\n",
+                        noise_by_layer(result, worst).text("  "));
+  }
   if (result.analog) {
     const std::span worst(result.analog_layers.data(),
                           std::min(result.analog_layers.size(), kBlamed));

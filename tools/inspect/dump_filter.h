@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "machine/program.h"
-#include "tools/dump.h"
+#include "tools/inspect/dump.h"
 
 namespace cimc {
 

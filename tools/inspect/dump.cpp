@@ -1,4 +1,4 @@
-#include "tools/dump.h"
+#include "tools/inspect/dump.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -10,11 +10,11 @@
 #include "machine/assembly.h"
 #include "support/files.h"
 #include "support/overloaded.h"
-#include "tools/dump_filter.h"
-#include "tools/layers.h"
+#include "tools/inspect/dump_filter.h"
+#include "tools/inspect/layers.h"
+#include "tools/inspect/timeline.h"
 #include "tools/spans.h"
 #include "tools/summary.h"
-#include "tools/timeline.h"
 
 namespace cimc {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/trace.h"
+#include "tools/inspect/trace.h"
 
 #include <fmt/compile.h>
 #include <fmt/format.h>
@@ -7,7 +7,7 @@
 
 #include "machine/assembly.h"
 #include "support/log.h"
-#include "tools/layers.h"
+#include "tools/inspect/layers.h"
 #include "tools/spans.h"
 #include "tools/summary.h"
 

@@ -1,4 +1,4 @@
-#include "tools/diff.h"
+#include "tools/inspect/diff.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -1,9 +1,10 @@
-#include "tools/vectors.h"
+#include "tools/inspect/vectors.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <span>
 
 #include "machine/assembly.h"
@@ -17,18 +18,19 @@ namespace {
 using Bytes = std::span<const std::byte>;
 
 void write_hex(OutputFile& file, std::string_view comment, int64_t address, Bytes bytes) {
-  constexpr size_t kPerLine = 16;
+  constexpr size_t kPerLine = 16, kPerWrite = 4096 * kPerLine;
   constexpr std::string_view kDigits = "0123456789abcdef";
   file.write(fmt::format("// {}: {} bytes\n@{:x}\n", comment, bytes.size(), address));
-  std::string line;
-  for (size_t at = 0; at < bytes.size(); at += kPerLine) {
-    line.clear();
-    for (const std::byte byte : bytes.subspan(at, std::min(kPerLine, bytes.size() - at))) {
-      line +=
-          {kDigits[std::to_integer<int>(byte) >> 4], kDigits[std::to_integer<int>(byte) & 15], ' '};
+  std::string text(3 * std::min(bytes.size(), kPerWrite), ' ');
+  for (const auto chunk : bytes | std::views::chunk(kPerWrite)) {
+    char* const out = text.data();
+    for (size_t i = 0; i < chunk.size(); ++i) {
+      out[3 * i] = kDigits[std::to_integer<int>(chunk[i]) >> 4];
+      out[3 * i + 1] = kDigits[std::to_integer<int>(chunk[i]) & 15];
+      if ((i + 1) % kPerLine == 0) out[3 * i + 2] = '\n';
     }
-    line.back() = '\n';
-    file.write(line);
+    out[3 * chunk.size() - 1] = '\n';
+    file.write({out, 3 * chunk.size()});
   }
 }
 

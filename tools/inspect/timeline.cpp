@@ -1,4 +1,4 @@
-#include "tools/timeline.h"
+#include "tools/inspect/timeline.h"
 
 #include <array>
 #include <cmath>

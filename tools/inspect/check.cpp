@@ -1,4 +1,4 @@
-#include "tools/check.h"
+#include "tools/inspect/check.h"
 
 #include <fmt/format.h>
 #include <tbb/concurrent_queue.h>
@@ -14,7 +14,7 @@
 #include "support/log.h"
 #include "support/session.h"
 #include "tools/accuracy.h"
-#include "tools/layers.h"
+#include "tools/inspect/layers.h"
 #include "tools/simulate.h"
 
 namespace cimc {
@@ -38,7 +38,10 @@ class OutputMeter {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       chip.outputs.push_back({outputs_[i].name, noise_[i].decibels()});
     }
-    if (top_) top_->finish(), chip.top1 = top_->top1();
+    if (top_) {
+      top_->finish();
+      chip.top1 = top_->top1();
+    }
     return chip;
   }
 
@@ -102,8 +105,9 @@ class Checker {
       const std::string& name = twinned(i).source->tensor.name;
       if (!std::ranges::contains(twins, name)) twins.push_back(name);
     }
+    const int threads = tbb::this_task_arena::max_concurrency();
     return {source.serialize(twins),
-            {.where = source_.string(), .threads = tbb::this_task_arena::max_concurrency()}};
+            {.where = source_.string(), .optimize = true, .threads = threads}};
   }
 
   /// Calls `compare(float model's tensors, chip's result)` for each run, in order.

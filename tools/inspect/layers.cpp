@@ -1,4 +1,4 @@
-#include "tools/layers.h"
+#include "tools/inspect/layers.h"
 
 #include <fmt/format.h>
 #include <fnmatch.h>

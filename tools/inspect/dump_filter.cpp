@@ -1,4 +1,4 @@
-#include "tools/dump_filter.h"
+#include "tools/inspect/dump_filter.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 
 #include "machine/assembly.h"
 #include "support/error.h"
-#include "tools/layers.h"
+#include "tools/inspect/layers.h"
 
 namespace cimc {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/report.h"
+#include "tools/report/report.h"
 
 #include <fmt/format.h>
 
@@ -9,14 +9,14 @@
 
 #include "machine/assembly.h"
 #include "support/files.h"
+#include "tools/inspect/timeline.h"
 #include "tools/spans.h"
 #include "tools/summary.h"
-#include "tools/timeline.h"
 
 namespace cimc {
 namespace {
 
-// CMake joins the files of tools/report/ into this.
+// CMake joins the HTML, CSS and JavaScript beside this file.
 constexpr std::string_view kPage =
 #include "report_page.inc"
     ;
