@@ -6,8 +6,6 @@ from pathlib import Path
 
 from command import cimc, print_row
 
-REPEATS = 3
-
 
 def cpu_seconds(folder: Path, work: Path) -> dict[str, float]:
     model, test = folder / "model.onnx", folder / "test.npz"
@@ -27,10 +25,10 @@ def cpu_seconds(folder: Path, work: Path) -> dict[str, float]:
     }
     seconds = {}
     for name, arguments in commands.items():
-        runs = [cimc(*name.split(), *arguments) for _ in range(REPEATS)]
-        seconds[name] = min(run.cpu_seconds for run in runs)
+        usage = cimc(*name.split(), *arguments)
+        seconds[name] = usage.cpu_seconds
         if name == "dump --asm":
-            text.write_text(runs[0].output)
+            text.write_text(usage.output)
     return seconds
 
 
