@@ -81,8 +81,9 @@ void write_vectors(const CompiledModel& model, const Data& inputs, const RunOpti
   SimulatorOptions chip = simulator_options(model, options);
   const auto reader = open_data(inputs, program.inputs, program.preprocessing);
   std::vector<Tensors> batch;
-  for (std::optional<Tensors> sample;
-       std::ssize(batch) < program.batch && (sample = reader->next());) {
+  while (std::ssize(batch) < program.batch) {
+    std::optional<Tensors> sample = reader->next();
+    if (!sample) break;
     batch.push_back(*std::move(sample));
   }
   chip.observe_memories = [&](const MemoryImages& images) {
