@@ -64,6 +64,12 @@ class Estimator {
                     bytes / static_cast<double>(target_.dram.bytes_per_cycle);
   }
 
+  /// Where DRAM has no lead at the end, its last weights must still arrive and be written.
+  double tail_cycles(const Estimate& total) const {
+    const int64_t write = target_.array.block_rows * target_.array.write_cycles_per_row;
+    return std::max(static_cast<double>(target_.dram.latency_cycles + write) - total.lead, 0.0);
+  }
+
   /// The DRAM bytes of `rows` x `cols` pixels of `bytes` each, out of a tensor whose rows have
   /// `all_cols` pixels of `all_bytes`.
   double burst_bytes(int64_t rows, int64_t cols, int64_t bytes, int64_t all_cols,

@@ -146,6 +146,9 @@ Schedule assemble(const Planning& planning, const Plans& plans) {
     schedule.groups.back().estimated_cycles += after(plan).cycles - schedule.estimate.cycles;
     schedule.estimate = after(plan);
   }
+  const double tail = planning.estimator.tail_cycles(schedule.estimate);
+  schedule.groups.back().estimated_cycles += tail;
+  schedule.estimate.cycles += tail;
   verify(schedule, planning.flow);
   return schedule;
 }

@@ -1,0 +1,37 @@
+"""What the schedule search promises, on the zoo's networks."""
+
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+
+import pytest
+
+import cimc
+from cimc.zoo.cache import default_folder, exported
+from cimc.zoo.manifest import Network, read_manifest
+
+MANIFEST = read_manifest(Path(__file__).resolve().parents[2] / "models/zoo.toml")
+SOURCES = {entry.name: entry.source for entry in MANIFEST.entries}
+
+
+def shapes_of(name):
+    source = SOURCES[name]
+    if isinstance(source, Network):
+        source = exported(replace(source, pretrained=None), default_folder())
+    return cimc.quantize(source.onnx, timing_only=True)
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_the_cost_model_is_within_5_percent_of_the_simulator(name):
+    stats = shapes_of(name).measure()
+    estimate = sum(group["estimated_cycles"] for group in stats["groups"])
+    assert estimate == pytest.approx(stats["cycles"], rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2", "unet"])
+def test_more_sram_never_costs_over_2_percent(name):
+    model = shapes_of(name)
+    targets = [cimc.Target("sram-edge", {"sram.kib": 64 << step}) for step in range(8)]
+    cycles = [model.measure(target)["cycles"] for target in targets]
+    for count, best_so_far in zip(cycles, accumulate(cycles, min), strict=True):
+        assert count <= 1.02 * best_so_far, cycles
