@@ -16,7 +16,7 @@ struct Analog {
   int64_t cell_bits = 7, input_bits = 8, adc_bits = 8;
 
   double programming_scale = 1, read_noise_scale = 1, drift_scale = 1;  // On the device's figures.
-  bool drift_compensation = true;
+  bool gain_trim = true, drift_compensation = true;
   bool hold_read_noise = false;        // Draws it once for each cell, not for each activation.
   double stuck_off = 0, stuck_on = 0;  // Shares of all cells.
 

@@ -52,6 +52,7 @@ std::vector<TargetKey> analog_keys(Analog& a) {
       {"analog.programming_scale", &a.programming_scale, 0, 100, "Multiplies the device's programming error", kOptional},
       {"analog.read_noise_scale", &a.read_noise_scale, 0, 100, "Multiplies its read noise", kOptional},
       {"analog.drift_scale", &a.drift_scale, 0, 100, "Multiplies its drift", kOptional},
+      {"analog.gain_trim", &a.gain_trim, 0, 0, "Each column's digital gain is trimmed once, after programming", kOptional},
       {"analog.drift_compensation", &a.drift_compensation, 0, 0, "One digital gain for each sub-operator undoes the mean drift", kOptional},
       {"analog.hold_read_noise", &a.hold_read_noise, 0, 0, "Draw read noise once for each cell, not for each activation", kOptional},
       {"analog.stuck_off", &a.stuck_off, 0, 1, "Share of cells stuck at the lowest conductance", kOptional},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "runtime/analog_noise.h"
@@ -79,6 +80,38 @@ DenseWeights pack_matrix(const std::vector<int16_t>& cells, int64_t rows, int64_
   return builder.finish(1, 1);
 }
 
+/// What the chip learns by driving one row at a time, right after programming and at its age, and
+/// the digital gains that it draws from that. Pairs that should hold zero are left out.
+class Readout {
+ public:
+  explicit Readout(int64_t cols) : wanted_(cols), reached_(cols), fresh_(cols), aged_(cols) {}
+
+  void add_row(const float* targets, const std::vector<Cell>& cells) {
+    for (size_t col = 0; col < wanted_.size(); ++col) {
+      const Cell &plus = cells[2 * col], &minus = cells[2 * col + 1];
+      const float target = targets[col], counts = target != 0 ? 1 : 0;
+      wanted_[col] += target * target;
+      reached_[col] += target * (plus.fresh - minus.fresh);
+      fresh_[col] += counts * std::abs(plus.fresh - minus.fresh);
+      aged_[col] += counts * std::abs(plus.aged - minus.aged);
+    }
+  }
+
+  std::vector<double> corrections(const Analog& analog) const {
+    const double fresh = std::ranges::fold_left(fresh_, 0.0, std::plus());
+    const double aged = std::ranges::fold_left(aged_, 0.0, std::plus());
+    std::vector<double> gains(wanted_.size(),
+                              analog.drift_compensation && aged > 0 ? fresh / aged : 1);
+    for (size_t col = 0; analog.gain_trim && col < gains.size(); ++col) {
+      if (reached_[col] > 0) gains[col] *= std::clamp(wanted_[col] / reached_[col], 0.5F, 2.0F);
+    }
+    return gains;
+  }
+
+ private:
+  std::vector<float> wanted_, reached_, fresh_, aged_;
+};
+
 /// Standard normal draws for both cells of each pair in a row, or zeros.
 class RowDraws {
  public:
@@ -110,7 +143,7 @@ struct AnalogChip::Targets {
 /// In units of the slice's digits.
 struct AnalogChip::Pairs {
   std::vector<float> differences, read_variances;
-  double compensation = 1;
+  std::vector<double> corrections;  // Of each column's gain.
 };
 
 AnalogChip::AnalogChip(const Program& program, const SimulatorOptions& options)
@@ -196,7 +229,7 @@ AnalogChip::Pairs AnalogChip::program_pairs(const Targets& targets, const Site& 
 
   Pairs pairs{std::vector<float>(targets.rows * cols), std::vector<float>(targets.rows * cols)};
   std::vector<Cell> cells(2 * cols);
-  double fresh_total = 0, aged_total = 0;
+  Readout readout(cols);
   for (int64_t row = 0; row < targets.rows; ++row) {
     const float *error = errors.of_row(row), *drift = drifts.of_row(row), *read = reads.of_row(row);
     for (int64_t i = 0; i < 2 * cols; i += 2) {
@@ -217,15 +250,14 @@ AnalogChip::Pairs AnalogChip::program_pairs(const Targets& targets, const Site& 
     }
     for (int64_t col = 0; col < cols; ++col) {
       const Cell &plus = cells[2 * col], &minus = cells[2 * col + 1];
-      const float gain = targets.gains[col], difference = plus.aged - minus.aged;
-      pairs.differences[row * cols + col] = gain * difference;
+      const float gain = targets.gains[col];
+      pairs.differences[row * cols + col] = gain * (plus.aged - minus.aged);
       pairs.read_variances[row * cols + col] =
           gain * gain * (plus.read_variance + minus.read_variance);
-      fresh_total += std::abs(plus.fresh - minus.fresh);
-      aged_total += std::abs(difference);
     }
+    readout.add_row(&targets.conductances[row * cols], cells);
   }
-  if (analog_.drift_compensation && aged_total > 0) pairs.compensation = fresh_total / aged_total;
+  pairs.corrections = readout.corrections(analog_);
   return pairs;
 }
 
@@ -253,7 +285,8 @@ AnalogArray::Slice AnalogChip::pack_slice(const Targets& targets, const Pairs& p
     variance_factors.push_back(static_cast<float>(variance_factor));
     adc.sum_scale.push_back(static_cast<float>(1 / (sum_factor * step)));
     adc.variance_scale.push_back(static_cast<float>(1 / (variance_factor * step * step)));
-    adc.step.push_back(static_cast<float>(step * pairs.compensation * std::exp2(targets.shift)));
+    adc.step.push_back(
+        static_cast<float>(step * pairs.corrections[col] * std::exp2(targets.shift)));
     slice.to_range_units.push_back(static_cast<float>(1 / (sum_factor * unit)));
   }
   for (auto* column : {&adc.sum_scale, &adc.variance_scale, &adc.step}) room_for(*column, cols);

@@ -5,8 +5,8 @@ CALIB and TEST are .npz files keyed by its input; TEST also holds "labels". It n
 `pip install aihwkit`.
 
 Both sides use differential pairs on 256 rows, one output pixel for each activation, a scale for
-each column, global drift compensation and no ADC. AIHWKit draws the read noise once for each chip
-and age, so cimc does too.
+each column, global drift compensation, no gain trim and no ADC. AIHWKit draws the read noise once
+for each chip and age, so cimc does too.
 """
 
 import argparse
@@ -25,7 +25,8 @@ from aihwkit.simulator.configs import TorchInferenceRPUConfig
 from command import cimc, print_row
 
 AGES = {"fresh": 0, "1 hour": 3600, "1 month": 30 * 86400, "1 year": 365 * 86400}
-MATCHING = ["--set", "analog.adc_bits=32", "--set", "analog.hold_read_noise=true"]
+MATCHING = ["analog.adc_bits=32", "analog.hold_read_noise=true", "analog.gain_trim=false"]
+MATCHING += ["cores.count=1", "cores.arrays=8"]  # No room to spare for copies of a layer.
 BATCH = 50
 
 
@@ -135,7 +136,8 @@ def main() -> None:
         program, inputs, truth = (Path(scratch, name) for name in ("m.cim", "x.npy", "labels.npy"))
         np.save(inputs, images)
         np.save(truth, labels)
-        target = ["--target", "pcm-64", "--mapping", "im2col", *MATCHING]
+        target = ["--target", "pcm-64", "--mapping", "im2col"]
+        target += [word for setting in MATCHING for word in ("--set", setting)]
         cimc("compile", options.model, "--calib", options.calib, "-o", program, *target)
         run = ["run", program, "--input", inputs, "--labels", truth, "--threads", 1, "--json"]
         for row, (name, age) in enumerate(AGES.items()):

@@ -38,9 +38,11 @@ Analog analog_of(const Settings& settings) { return *load_target("pcm-64", setti
 
 constexpr int64_t kRows = 64, kCols = 128, kPixels = 16, kBytes = kRows * kPixels;
 
-/// `copies` of one matrix whose columns all hold `column`. Each takes the same kPixels inputs.
+/// `copies` of one matrix whose columns all hold `column`, with no gain trim unless it is set. Each
+/// takes the same kPixels inputs.
 Sequence columns_of(const std::vector<int8_t>& column, Settings settings, int64_t copies = 1) {
-  settings.append_range(Settings{"cores.count=2", "sram.kib=64"});
+  settings.insert_range(settings.begin(),
+                        Settings{"cores.count=2", "sram.kib=64", "analog.gain_trim=false"});
   Sequence sequence(load_target("pcm-64", settings), kBytes);
   Program& program = sequence.program;
   program.layers = {{.input_zero = Bytes(kRows, 0)}};
@@ -243,6 +245,12 @@ TEST(Analog, StuckCellsComeAtTheirRates) {
   expect_normal(over_chips(sequence, kHundreds, {.effects = only(&AnalogEffects::stuck_cells)}),
                 (1 - 0.1 - 0.02) * kFullSum,
                 std::sqrt(0.1 * 0.9 + 0.02 * 0.98) * kOneCell * kRootRows);
+}
+
+TEST(Analog, GainTrimRemovesTheErrorThatIsInProportionToTheWeights) {
+  const Sequence sequence = columns_of(kFull, {"analog.stuck_off=0.1", "analog.gain_trim=true"});
+  expect_normal(over_chips(sequence, kHundreds, {.effects = only(&AnalogEffects::stuck_cells)}),
+                kFullSum, 0, 1);
 }
 
 TEST(Analog, TheAdcRoundsToItsStepsAndClips) {
