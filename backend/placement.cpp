@@ -108,6 +108,22 @@ std::vector<Mapping> shortlist(std::vector<Mapping> mappings, const ConvShape& s
   return kept;
 }
 
+/// The zeros of a tile are cells too. On most analog devices each adds errors but no signal, and
+/// those differ from pixel to pixel, so the automatic choice keeps them in the minority.
+std::vector<Mapping> quiet_enough(std::vector<Mapping> mappings, const Target& target,
+                                  const PlanOptions& plan) {
+  const bool zeros_are_noisy = target.analog && target.analog->device != "sonos";
+  const auto is_sparse = [](const Mapping& m) {
+    return m.tile.groups == 1 && m.tile.in_channels * m.tile.out_channels > 1 &&
+           2 * m.weight_cells <= m.cells;
+  };
+  if (zeros_are_noisy && plan.mapping == MappingKind::kAuto &&
+      plan.objective != Objective::kActivations && !std::ranges::all_of(mappings, is_sparse)) {
+    std::erase_if(mappings, is_sparse);
+  }
+  return mappings;
+}
+
 /// The best option and number of copies, if an array costs `price` cycles.
 Choice choose(const Tenant& tenant, double price) {
   Choice best;
@@ -253,7 +269,8 @@ Placement place(const Network& network, const Target& target, const PlanOptions&
   if (least_cells(tenants) > cell_count(target)) refuse(tenants, network, target);
   for (auto&& [tenant, count] : std::views::zip(tenants, images)) {
     const auto all = mapping_candidates(tenant.shape, target, options, tenant.layer->name);
-    for (const Mapping& mapping : shortlist(all, tenant.shape, target))
+    for (const Mapping& mapping :
+         shortlist(quiet_enough(all, target, options), tenant.shape, target))
       add_options(tenant, mapping, count, target, options);
     if (tenant.options.empty()) {
       throw Error(fmt::format("layer '{}'", tenant.layer->name),
