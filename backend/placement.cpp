@@ -108,18 +108,22 @@ std::vector<Mapping> shortlist(std::vector<Mapping> mappings, const ConvShape& s
   return kept;
 }
 
-/// The zeros of a tile are cells too. On most analog devices each adds errors but no signal, and
-/// those differ from pixel to pixel, so the automatic choice keeps them in the minority.
+/// The zeros of a tile are cells too, and on most analog devices each adds errors but no signal, so
+/// the automatic choice keeps them in the minority. Each of a tile's pixels also has errors of its
+/// own, which lay a pattern over the map; a kernel of few weights averages too few to bear that.
 std::vector<Mapping> quiet_enough(std::vector<Mapping> mappings, const Target& target,
                                   const PlanOptions& plan) {
   const bool zeros_are_noisy = target.analog && target.analog->device != "sonos";
-  const auto is_sparse = [](const Mapping& m) {
-    return m.tile.groups == 1 && m.tile.in_channels * m.tile.out_channels > 1 &&
-           2 * m.weight_cells <= m.cells;
+  const auto is_noisy = [](const Mapping& m) {
+    constexpr int64_t kFewWeights = 32;
+    const Tile& t = m.tile;
+    if (t.groups > 1 || t.in_channels * t.out_channels == 1) return false;
+    const bool few = m.in_slices * (t.compact_rows() - t.bias_rows) < kFewWeights;
+    return 2 * m.weight_cells <= m.cells || (few && t.y.outputs() * t.x.outputs() > 1);
   };
   if (zeros_are_noisy && plan.mapping == MappingKind::kAuto &&
-      plan.objective != Objective::kActivations && !std::ranges::all_of(mappings, is_sparse)) {
-    std::erase_if(mappings, is_sparse);
+      plan.objective != Objective::kActivations && !std::ranges::all_of(mappings, is_noisy)) {
+    std::erase_if(mappings, is_noisy);
   }
   return mappings;
 }
