@@ -142,8 +142,15 @@ class GraphQuantizer {
     demands_ = find_demands(graph, *statistics_, calibration->samples);
   }
 
-  void run() {
+  /// `is_last` is for the graph after which only the host runs.
+  void run(bool is_last) {
     widen_small_outputs();
+    // On its way to more layers, a map is a feature like any other. One scale for all its channels
+    // would let a transformer's few outlier channels erase the rest.
+    for (const Port& port : graph_.outputs) {
+      if (!is_last && !demands_.empty() && graph_.values[port.value].bytes == 1)
+        demands_[port.value].exposed = false;
+    }
     for (const Port& port : graph_.inputs) quantize_input(port.value);
     for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
       if (!graph_.values[id].constant.empty()) quantize_constant(id);
@@ -366,9 +373,10 @@ std::optional<Reference> quantize(Network& network, Samples* samples) {
     calibration = calibrate(network, *samples);
   }
   Curve::Sessions sessions;
-  for (Graph* graph : graphs(network)) {
+  auto all = graphs(network);
+  for (Graph* graph : all) {
     GraphQuantizer(*graph, calibration ? &*calibration : nullptr, network.timing_only, sessions)
-        .run();
+        .run(graph == all.back());
   }
   if (!calibration) return std::nullopt;
   return std::move(calibration->reference);
