@@ -43,7 +43,14 @@ FeatureMover::FeatureMover(const Dataflow& flow, const Schedule& schedule, const
       graph_(graph),
       sram_rows_(plan.buffers.size()),
       dram_rows_(flow.value_count()),
-      dram_addresses_(flow.value_count(), kUnset) {}
+      dram_addresses_(flow.value_count(), kUnset),
+      dram_claims_(flow.value_count()),
+      last_pieces_(flow.value_count()) {
+  for (int64_t piece = 0; piece < std::ssize(schedule.pieces); ++piece) {
+    for (const Read& read : flow.reads(schedule.pieces[piece].layer))
+      last_pieces_[read.value] = piece;
+  }
+}
 
 void FeatureMover::begin_piece(int64_t piece, Range staging) {
   piece_ = piece;
@@ -52,11 +59,20 @@ void FeatureMover::begin_piece(int64_t piece, Range staging) {
 
 int64_t FeatureMover::dram_address(ValueId value) {
   constexpr int64_t kAlignment = 64;
-  if (dram_addresses_[value] == kUnset) {
-    dram_addresses_[value] = round_up(dram_bytes_, kAlignment);
-    dram_bytes_ = dram_addresses_[value] + flow_.bytes(value);
+  if (dram_addresses_[value] != kUnset) return dram_addresses_[value];
+  const int64_t bytes = flow_.bytes(value);
+  const bool is_passing = flow_.producer(value) >= 0 && !flow_.is_output(value);
+  auto region = std::ranges::find_if(dram_regions_, [&](const DramRegion& r) {
+    return is_passing && r.last_piece < piece_ && r.addresses.size() >= bytes;
+  });
+  if (region == dram_regions_.end()) {
+    region =
+        dram_regions_.insert(region, {Range{0, bytes}.shifted(round_up(dram_bytes_, kAlignment))});
+    dram_bytes_ = region->addresses.end;
   }
-  return dram_addresses_[value];
+  region->last_piece = is_passing ? last_pieces_[value] : std::ssize(schedule_.pieces);
+  dram_claims_[value] = graph_.claim(Memory::kDram, 0, region->addresses);
+  return dram_addresses_[value] = region->addresses.begin;
 }
 
 Transfer FeatureMover::dram_transfer(const Selection& s) {
@@ -81,6 +97,8 @@ Access FeatureMover::access(DataId data, const Selection& s) const {
 std::vector<Access> FeatureMover::dram_accesses(const Selection& s) {
   std::vector<Access> accesses;
   if (flow_.producer(s.value) < 0) return accesses;  // It is there from the start.
+  // The rows order a value's own accesses, and the claim orders them after the previous value's.
+  accesses.push_back({.data = dram_claims_[s.value], .cols = {}});
   std::vector<DataId>& rows = dram_rows_[s.value];
   while (std::ssize(rows) < flow_.extent(s.value).rows) rows.push_back(graph_.add_data());
   for (int64_t i = 0; i < distinct(s.rows); ++i)

@@ -70,6 +70,12 @@ class FeatureMover {
     Strided rows, cols, channels;
   };
 
+  /// Bytes of DRAM that one value after another passes through.
+  struct DramRegion {
+    Range addresses;
+    int64_t last_piece = 0;  // That uses its present value.
+  };
+
   int64_t dram_address(ValueId value);
   /// Has the selection as its source, and no destination yet. It counts as moved.
   Transfer dram_transfer(const Selection& selection);
@@ -94,6 +100,9 @@ class FeatureMover {
   std::vector<std::vector<DataId>> sram_rows_;  // By buffer.
   std::vector<std::vector<DataId>> dram_rows_;  // By value.
   std::vector<int64_t> dram_addresses_;         // By value.
+  std::vector<DataId> dram_claims_;             // By value, for all its rows.
+  std::vector<int64_t> last_pieces_;            // By value.
+  std::vector<DramRegion> dram_regions_;
   int64_t dram_bytes_ = 0, moved_bytes_ = 0;
 };
 

@@ -40,6 +40,8 @@ class CandidateFinder {
     add([&](GraphPlanner& planner) { return planner.shortlist(options.schedule); }, false);
     if (options.schedule != ScheduleKind::kAuto) return;
     add([](GraphPlanner& planner) { return planner.pipelines(); }, false);
+    const double estimate = cycles(candidates_[0]);
+    add([&](GraphPlanner& planner) { return planner.smaller(estimate); }, false);
     for (const ScheduleKind kind : {ScheduleKind::kThreshold, ScheduleKind::kLayerwise}) {
       add([&](GraphPlanner& planner) { return planner.shortlist(kind); }, true);
     }
@@ -51,7 +53,7 @@ class CandidateFinder {
   /// The nth candidate takes each graph's nth plan, or the best that it has so far.
   template <class Make>
   void add(Make make, bool is_baseline) {
-    constexpr double kFarBehind = 1.2;  // More than the cost model errs by.
+    constexpr double kFarBehind = 1.2, kStalls = 2000;  // More than the cost model errs by.
     std::vector<const std::vector<GraphPlan>*> lists;
     size_t most = 0;
     for (GraphPlanner& planner : planners_) {
@@ -65,7 +67,8 @@ class CandidateFinder {
         candidate.plans.push_back(list.empty() ? candidates_[0].plans[i]
                                                : &list[rank < list.size() ? rank : 0]);
       }
-      if (is_baseline && cycles(candidate) > kFarBehind * cycles(candidates_[0])) continue;
+      if (is_baseline && cycles(candidate) > kFarBehind * cycles(candidates_[0]) + kStalls)
+        continue;
       candidates_.push_back(std::move(candidate));
     }
   }
@@ -81,6 +84,19 @@ class CandidateFinder {
   std::deque<std::vector<GraphPlan>> plans_;
   std::vector<Candidate> candidates_;
 };
+
+/// Whether its unrolled code takes so much memory that no rivals should be built beside it.
+bool is_huge(const Candidate& candidate) {
+  constexpr int64_t kManyBlocks = 50000;
+  int64_t blocks = 0;
+  for (const GraphPlan* plan : candidate.plans) {
+    for (const auto& [piece, blocking] :
+         std::views::zip(plan->schedule.pieces, plan->lowering.blockings)) {
+      blocks += piece.images.size() * blocking.rows.count * blocking.cols.count;
+    }
+  }
+  return blocks > kManyBlocks;
+}
 
 /// The program without its code.
 Program skeleton(const Network& network, const Target& target, const PlanOptions& options) {
@@ -186,6 +202,8 @@ Program generate(const Network& network, const Target& target, const PlanOptions
   CandidateFinder finder(network, target, options);
   std::vector<Candidate>& candidates = finder.candidates();
   const Program empty = skeleton(network, target, options);
+  if (is_huge(candidates[0])) candidates.resize(1);
+  const bool is_contest = options.schedule == ScheduleKind::kAuto && !is_huge(candidates[0]);
   const auto build = [&](Candidate& candidate) {
     Program& program = candidate.program = empty;
     candidate.to_park.resize(candidate.plans.size());
@@ -193,10 +211,10 @@ Program generate(const Network& network, const Target& target, const PlanOptions
       candidate.emitted.push_back(Emitter(*plan, to_park, candidate.weights, program).run());
       program.steps.emplace_back(std::move(candidate.emitted.back().segment));
     }
-    if (options.schedule == ScheduleKind::kAuto) candidate.measured = measure(program);
+    if (is_contest) candidate.measured = measure(program);
   };
   tbb::parallel_for_each(candidates, build);
-  if (options.schedule == ScheduleKind::kAuto) {
+  if (is_contest) {
     std::vector<Candidate> more =
         parking_candidates(choose(candidates, target, options.objective), target);
     tbb::parallel_for_each(more, build);

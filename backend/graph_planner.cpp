@@ -12,12 +12,16 @@ GraphPlanner::GraphPlanner(const Graph& graph, int64_t first_layer, const Target
       layers_(graph, target, options, placement),
       scheduler_(flow_, layers_, target, options) {}
 
-std::optional<GraphPlan> GraphPlanner::complete(Schedule schedule) {
+void GraphPlanner::add_if_new(std::vector<GraphPlan>& plans, Schedule schedule) {
+  const auto is_same = [&](const GraphPlan& plan) {
+    return plan.schedule.pieces == schedule.pieces && plan.schedule.homes == schedule.homes;
+  };
+  if (std::ranges::any_of(plans, is_same)) return;
   Lowering lowering = layers_.lower(schedule);
   auto memory = plan_memory(flow_, schedule, lowering.blockings, target_.sram.bytes());
-  if (!memory) return std::nullopt;
-  return GraphPlan{
-      &flow_, &layers_, first_layer_, std::move(schedule), std::move(lowering), std::move(*memory)};
+  if (!memory) return;
+  plans.push_back({&flow_, &layers_, first_layer_, std::move(schedule), std::move(lowering),
+                   std::move(*memory)});
 }
 
 std::vector<GraphPlan> GraphPlanner::shortlist(ScheduleKind kind) {
@@ -31,11 +35,23 @@ std::vector<GraphPlan> GraphPlanner::shortlist(ScheduleKind kind) {
     const double limit = kWithinError * estimator.score(schedules[0].estimate);
     for (Schedule& schedule : schedules) {
       if (estimator.score(schedule.estimate) > limit || plans.size() == kMostPlans) break;
-      const auto is_same = [&](const GraphPlan& plan) {
-        return plan.schedule.pieces == schedule.pieces;
-      };
-      if (std::ranges::any_of(plans, is_same)) continue;
-      if (auto plan = complete(std::move(schedule))) plans.push_back(std::move(*plan));
+      add_if_new(plans, std::move(schedule));
+    }
+  }
+  return plans;
+}
+
+std::vector<GraphPlan> GraphPlanner::smaller(double estimated_cycles) {
+  constexpr double kBrief = 30000, kClose = 1.15;
+  constexpr int64_t kSmallest = int64_t{32} * 1024, kLargest = int64_t{512} * 1024;
+  std::vector<GraphPlan> plans;
+  if (estimated_cycles > kBrief) return plans;
+  for (int64_t capacity = kLargest; capacity >= kSmallest; capacity /= 2) {
+    if (capacity >= target_.sram.bytes()) continue;
+    for (const ScheduleKind kind : {ScheduleKind::kAuto, ScheduleKind::kThreshold}) {
+      std::vector<Schedule> schedules = scheduler_.try_propose(kind, capacity);
+      if (schedules.empty() || schedules[0].estimate.cycles > kClose * estimated_cycles) continue;
+      add_if_new(plans, std::move(schedules[0]));
     }
   }
   return plans;
@@ -45,12 +61,9 @@ std::vector<GraphPlan> GraphPlanner::pipelines() {
   std::vector<GraphPlan> plans;
   if (target_.array.rewritable || target_.cores.count == 1) return plans;
   for (const int64_t stripes : {7, 14, 28}) {
-    auto plan =
-        schedule_pipeline(flow_, layers_, scheduler_.estimator(), stripes, target_.sram.bytes())
-            .and_then([&](Schedule schedule) { return complete(std::move(schedule)); });
-    if (plan && (plans.empty() || plan->schedule.pieces != plans.back().schedule.pieces)) {
-      plans.push_back(std::move(*plan));
-    }
+    auto schedule =
+        schedule_pipeline(flow_, layers_, scheduler_.estimator(), stripes, target_.sram.bytes());
+    if (schedule) add_if_new(plans, std::move(*schedule));
   }
   return plans;
 }

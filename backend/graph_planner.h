@@ -18,15 +18,16 @@ class GraphPlanner {
   /// The plans of one kind that may be the best; at least one.
   std::vector<GraphPlan> shortlist(ScheduleKind kind);
 
+  /// For a brief program, the best plans for smaller SRAMs. Where stalls of a few hundred cycles
+  /// decide, the cost model cannot see that a finer split overlaps better.
+  std::vector<GraphPlan> smaller(double estimated_cycles);
+
   /// Plans that overlap the layers of a target that is programmed once, if any fits.
   std::vector<GraphPlan> pipelines();
 
-  double score(const GraphPlan& plan) const {
-    return scheduler_.estimator().score(plan.schedule.estimate);
-  }
-
  private:
-  std::optional<GraphPlan> complete(Schedule schedule);
+  /// Completes the schedule to a plan, unless `plans` has it or its memory cannot be planned.
+  void add_if_new(std::vector<GraphPlan>& plans, Schedule schedule);
 
   const Target& target_;
   int64_t first_layer_;

@@ -1,14 +1,17 @@
 #include "backend/top_graph.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "machine/limits.h"
 #include "support/error.h"
 
 namespace cimc {
 namespace {
 
-constexpr int64_t kMemories = 5;
+constexpr int64_t kMemories = 6;
 
 /// Queues run in order, so only the latest count of each engine matters.
 void keep_latest(std::vector<Wait>& waits, Wait wait) {
@@ -68,6 +71,11 @@ DataId TopGraph::claim(Memory memory, int64_t core, Range addresses) {
 
 void TopGraph::add(EngineId engine, const Operation& operation, std::span<const Access> reads,
                    std::span<const Access> writes) {
+  if (++instructions_ > kMaxInstructions) {
+    throw Error(
+        "the program", fmt::format("it would run over {} instructions", kMaxInstructions),
+        "use a smaller input or batch, or a target with larger local buffers and accumulators");
+  }
   Instruction instruction{.operation = operation, .piece = piece_};
   const Wait done{engine, std::ssize(code_[engine]) + 1};
   const auto await = [&](Wait wait) {
@@ -93,7 +101,7 @@ void TopGraph::add(EngineId engine, const Operation& operation, std::span<const 
       std::ranges::for_each(node.uses, await);
     }
     if (write.cols == Access::kAll) node.writers.clear();
-    node.writers.push_back({done, write});
+    if (!write.cols.empty()) node.writers.push_back({done, write});
     keep_latest(node.uses, done);
   }
   constexpr EngineId kFetch = engine_id(Unit::kFetch);

@@ -11,7 +11,7 @@
 
 namespace cimc {
 
-enum class Memory : uint8_t { kSram, kWeightBuffer, kLocal, kAccumulators, kArrays };
+enum class Memory : uint8_t { kSram, kWeightBuffer, kLocal, kAccumulators, kArrays, kDram };
 
 using DataId = int32_t;
 
@@ -33,7 +33,7 @@ class TopGraph {
   /// been added.
   DataId claim(Memory memory, int64_t core, Range addresses);
 
-  /// A data node whose addresses nothing else ever has.
+  /// A data node for a part of one that was claimed.
   DataId add_data();
 
   /// Later instructions belong to this piece.
@@ -65,7 +65,7 @@ class TopGraph {
   std::vector<std::map<int64_t, Occupant>> occupants_;  // By core and memory, then by address.
   std::vector<std::vector<Instruction>> code_;          // By engine.
   std::vector<std::vector<int64_t>> awaited_;           // By waiting engine, then awaited engine.
-  int64_t piece_ = 0;
+  int64_t piece_ = 0, instructions_ = 0;
 
   // The fetches that can all run from the first cycle, and those of them in earlier pieces. Weights
   // for later pieces wait for these, or they would take half the channel from the first layer.

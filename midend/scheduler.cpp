@@ -19,6 +19,8 @@ namespace {
 using GroupPlan = std::variant<PingPongPlan, StreamPlan>;
 using Plans = std::vector<GroupPlan>;
 
+constexpr int64_t kLongestStream = 64;  // In layers. It keeps the search linear in depth.
+
 const Estimate& after(const GroupPlan& plan) {
   return std::visit([](const auto& p) -> const Estimate& { return p.after; }, plan);
 }
@@ -55,7 +57,7 @@ bool touches_dram(const Planning& planning, int64_t layer) {
 
 /// The cheapest cuts, by dynamic programming over the layer order.
 std::optional<Plans> search_cuts(const Planning& planning) {
-  constexpr int64_t kLongestStream = 64, kMostStrips = 64;
+  constexpr int64_t kMostStrips = 64;
   constexpr int64_t kPatience = 4;    // Longer groups are tried after this many bad ones in a row.
   constexpr double kHopeless = 1.15;  // Over what the same layers cost one by one.
 
@@ -112,7 +114,8 @@ std::optional<Plans> follow_rule(const Planning& planning, Rule streams) {
   for (int64_t begin = 0; begin < count;) {
     const Estimate before = plans.empty() ? Estimate{} : after(plans.back());
     std::optional<StreamPlan> longest;
-    for (int64_t end = begin + 1; end <= count && streams(end - 1); ++end) {
+    for (int64_t end = begin + 1;
+         end <= std::min(count, begin + kLongestStream) && streams(end - 1); ++end) {
       const auto plan = plan_stream(planning, {begin, end}, before, kMostStrips);
       if (!plan) break;
       longest = plan;
@@ -156,7 +159,9 @@ Schedule assemble(const Planning& planning, const Plans& plans) {
 [[noreturn]] void refuse(const Planning& planning) {
   int64_t layer = 0;
   while (layer + 1 < planning.flow.layer_count() && plan_pingpong(planning, layer, {})) ++layer;
-  const int64_t need = least_sram_bytes(planning, layer);
+  // What the holes between rows have cost counts as needed too.
+  const int64_t holes = planning.estimator.target().sram.bytes() - planning.capacity;
+  const int64_t need = std::max(least_sram_bytes(planning, layer), planning.capacity + 1) + holes;
   throw Error(
       fmt::format("layer '{}'", planning.flow.graph().layers[layer].name),
       fmt::format("it does not fit the SRAM: its smallest split needs {} bytes, and there are {}",
@@ -181,6 +186,14 @@ Scheduler::Scheduler(const Dataflow& flow, CostModel& costs, const Target& targe
 }
 
 std::vector<Schedule> Scheduler::propose(ScheduleKind kind, int64_t capacity) const {
+  std::vector<Schedule> schedules = try_propose(kind, capacity);
+  if (!schedules.empty()) return schedules;
+  Planning planning{flow_, costs_, estimator_, capacity};
+  choose_kept(planning, 0);
+  refuse(planning);
+}
+
+std::vector<Schedule> Scheduler::try_propose(ScheduleKind kind, int64_t capacity) const {
   // What is kept crowds out line buffers and tiles, so less can be better.
   constexpr std::array kKeptShares{0.99, 0.9, 0.75, 0.5, 0.25, 0.0};
   constexpr double kClearlyWorse = 1.03;
@@ -205,8 +218,7 @@ std::vector<Schedule> Scheduler::propose(ScheduleKind kind, int64_t capacity) co
     schedules.insert(std::ranges::upper_bound(schedules, score(schedule), {}, score),
                      std::move(schedule));
   }
-  if (schedules.empty()) refuse(planning);
-  if (kind != ScheduleKind::kAuto) schedules.resize(1);
+  if (kind != ScheduleKind::kAuto && !schedules.empty()) schedules.resize(1);
   return schedules;
 }
 

@@ -21,6 +21,9 @@ class Scheduler {
   /// `auto` gives more than one. Throws if a layer cannot fit.
   std::vector<Schedule> propose(ScheduleKind kind, int64_t capacity) const;
 
+  /// The same, but empty if a layer cannot fit the SRAM.
+  std::vector<Schedule> try_propose(ScheduleKind kind, int64_t capacity) const;
+
   const Estimator& estimator() const { return estimator_; }
 
  private:

@@ -184,3 +184,14 @@ def test_a_model_too_large_for_resident_arrays_names_the_cells_and_its_largest_l
     )
     need = 10 * 512 * 512 + 2 * 4 * 512
     assert all(str(word) in message for word in (need, 1792 * 1024, "layers: 'Conv1'"))
+
+
+def test_dram_is_reused_once_a_tensor_has_been_read(cimc):
+    n = Net(1, 1, 1)
+    n.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", 1, [1, 128, 1024, 1024]))
+    x = "x"
+    for _ in range(17):  # Together their outputs exceed the 2 GiB that a program may address.
+        x = n.conv(x, 128, 128, 1)
+    roomy = settings("cores.local_kib=512", "cores.accumulators=1048576", "sram.kib=8192")
+    stats = timed(cimc, n.model(x)[0], "--schedule", "layerwise", *roomy)
+    assert stats["dram_bytes"]["features"] == 2 * 17 * 128 * 1024 * 1024

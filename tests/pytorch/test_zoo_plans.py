@@ -35,3 +35,13 @@ def test_more_sram_never_costs_over_2_percent(name):
     cycles = [model.measure(target)["cycles"] for target in targets]
     for count, best_so_far in zip(cycles, accumulate(cycles, min), strict=True):
         assert count <= 1.02 * best_so_far, cycles
+
+
+@pytest.mark.parametrize("name", ["resnet18", "squeezenet1_1", "keyword_spotter"])
+@pytest.mark.parametrize(("cores", "rows", "kib"), [(1, 1024, 64), (64, 64, 8192), (6, 96, 200)])
+def test_auto_never_loses_away_from_the_presets(name, cores, rows, kib):
+    sizes = {"cores.count": cores, "array.rows": rows, "array.block_rows": rows, "sram.kib": kib}
+    model, target = shapes_of(name), cimc.Target("sram-edge", sizes)
+    auto = model.compile(target).statistics["cycles"]  # Compiling also verifies.
+    for kind in ("threshold", "layerwise"):
+        assert auto <= model.measure(target, schedule=kind)["cycles"]
