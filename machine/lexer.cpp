@@ -12,7 +12,7 @@
 namespace cimc {
 namespace {
 
-constexpr std::string_view kSeeDocs = "docs/isa.md gives the syntax";
+constexpr std::string_view kSeeDocs = "docs/assembly.md gives the syntax";
 constexpr std::string_view kNanPrefix = "nan.";  // Its bits follow, in hexadecimal.
 
 bool is_blank(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t' || c == ','; }

@@ -11,7 +11,9 @@
 
 #include "support/error.h"
 #include "support/image.h"
+#include "support/log.h"
 #include "support/tensor_proto.h"
+#include "support/text.h"
 
 namespace cimc {
 namespace {
@@ -32,6 +34,13 @@ bool is_answer_file(const fs::path& path) {
   const std::string stem = path.stem();
   if (extension_of(path) == ".pb") return stem.starts_with("output_");
   return stem == "labels" && !is_image_file(path);
+}
+
+/// Labels, notes and the like, which nobody takes for samples.
+bool is_side_file(const fs::path& path) {
+  constexpr std::string_view kExtensions[] = {".cim", ".csv",  ".db",  ".ini", ".json",
+                                              ".md",  ".onnx", ".txt", ".xml"};
+  return std::ranges::contains(kExtensions, extension_of(path));
 }
 
 /// Sorts "2" before "10", and a folder's files together.
@@ -137,9 +146,8 @@ class ItemQueue {
   bool started_ = false;
 };
 
-}  // namespace
-
-Paths list_data_files(const fs::path& path) {
+/// `skipped` gets the files that may have been meant as samples, but are of no known kind.
+Paths find_files(const fs::path& path, Paths& skipped) {
   std::error_code error;
   if (!fs::is_directory(path, error)) return {path};
   std::vector<std::pair<std::string, fs::path>> found;
@@ -150,7 +158,10 @@ Paths list_data_files(const fs::path& path) {
     const std::string name = file.filename();
     if (name.starts_with('.') || name == "__MACOSX") {
       entry.disable_recursion_pending();
-    } else if (is_data_file(file) && !is_answer_file(file) && !entry->is_directory()) {
+    } else if (!is_data_file(file)) {
+      std::error_code broken_link;
+      if (!is_side_file(file) && entry->is_regular_file(broken_link)) skipped.push_back(file);
+    } else if (!is_answer_file(file) && !entry->is_directory()) {
       found.emplace_back(sort_key(file), file);
     }
   }
@@ -164,9 +175,23 @@ Paths list_data_files(const fs::path& path) {
   return files;
 }
 
+}  // namespace
+
+Paths list_data_files(const fs::path& path) {
+  Paths skipped;
+  return find_files(path, skipped);
+}
+
 DataItems open_data_files(const fs::path& path, size_t input_count,
                           const Preprocessing& preprocessing) {
-  Paths files = list_data_files(path);
+  Paths skipped;
+  Paths files = find_files(path, skipped);
+  if (!skipped.empty()) {
+    log_warning(
+        fmt::format("{}: skipped {}, such as {}; only JPEG, PNG, .npy, .npz and .pb are read",
+                    path.string(), counted(std::ssize(skipped), "file"),
+                    std::ranges::min(skipped).lexically_relative(path).string()));
+  }
   if (files.empty()) throw Error(path.string(), "holds no sample files", kForms);
   if (!is_data_file(files[0])) {
     open_input(path);

@@ -7,6 +7,8 @@
 
 #include <atomic>
 #include <cstdio>
+#include <mutex>
+#include <set>
 
 #include "support/text.h"
 
@@ -47,7 +49,15 @@ void set_verbosity(Verbosity verbosity) {
   shows_progress = verbosity != Verbosity::kQuiet && isatty(STDERR_FILENO) != 0;
 }
 
-void log_warning(std::string_view message) { log(spdlog::level::warn, message); }
+/// Each is given once, though a command may pass over its data many times.
+void log_warning(std::string_view message) {
+  static std::mutex mutex;
+  static std::set<std::string> given;
+  if (!logger()->should_log(spdlog::level::warn)) return;
+  const std::scoped_lock lock(mutex);
+  if (given.emplace(message).second) log(spdlog::level::warn, message);
+}
+
 void log_detail(std::string_view message) { log(spdlog::level::info, message); }
 
 Progress::Progress(std::string label, std::optional<int64_t> total)

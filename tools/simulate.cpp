@@ -2,12 +2,23 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "support/log.h"
 
 namespace cimc {
 namespace {
+
+bool device_reads(std::string_view device, std::string_view key) {
+  if (key.starts_with("analog.table_")) return device == "table";
+  if (key.starts_with("analog.drift_exponent")) return device == "generic" || device == "table";
+  const bool generic_only = key.starts_with("analog.programming_error") ||
+                            key == "analog.read_noise" || key == "analog.read_noise_proportional";
+  return !generic_only || device == "generic";
+}
 
 Analog changed_analog(const Target& target, const std::vector<std::string>& settings) {
   for (const std::string& setting : settings) {
@@ -25,7 +36,47 @@ Analog changed_analog(const Target& target, const std::vector<std::string>& sett
     throw Error("--set", "analog.cell_bits and analog.input_bits decide the program's ADC ranges",
                 "give them to cimc compile instead");
   }
+  for (const std::string& setting : settings) {
+    if (device_reads(analog.device, setting.substr(0, setting.find('=')))) continue;
+    log_warning(
+        fmt::format("--set {} has no effect on the {} device; use analog.programming_scale, "
+                    "analog.read_noise_scale or analog.drift_scale, or see docs/analog.md",
+                    setting, analog.device));
+  }
   return analog;
+}
+
+/// The least and the greatest value that any channel's codes stand for.
+std::pair<float, float> coded_range(const Edge& edge) {
+  const Quantization& codes = edge.quantization;
+  const float top = std::ldexp(1.0F, 8 * edge.bytes) - 1;
+  float low = INFINITY, high = -INFINITY;
+  for (size_t c = 0; c < codes.scale.size(); ++c) {
+    const float zero = codes.origin.empty() ? static_cast<float>(codes.zero) : codes.origin[c];
+    low = std::min(low, (0 - zero) * codes.scale[c]);
+    high = std::max(high, (top - zero) * codes.scale[c]);
+  }
+  return {low, high};
+}
+
+void warn_if_clipped(const Edge& edge, const Tensor& input) {
+  // Sound data may pass the range often but barely, or far but seldom.
+  constexpr double kLargeShare = 0.05;
+  constexpr float kFarShareOfRange = 0.5F;
+  const auto [low, high] = coded_range(edge);
+  const float far = kFarShareOfRange * (high - low), rounding = (high - low) / 510;
+  const Tensor tensor = cast(input, DType::kFloat32);
+  const std::span<const float> values = tensor.as<float>();
+  const auto clipped = std::ranges::count_if(
+      values, [&](float value) { return value < low - rounding || value > high + rounding; });
+  const double share = static_cast<double>(clipped) / static_cast<double>(values.size());
+  if (clipped == 0 || share < kLargeShare) return;
+  const auto [least, most] = std::ranges::minmax(values);
+  if (least > low - far && most < high + far) return;
+  log_warning(fmt::format(
+      "input '{}': {:.0f}% of the first sample is clipped, as it spans {:.3g} to {:.3g} and the "
+      "calibrated range is {:.3g} to {:.3g}; scale the data as the calibration data was",
+      edge.tensor.name, 100 * share, least, most, low, high));
 }
 
 }  // namespace
@@ -38,8 +89,29 @@ std::unique_ptr<SampleReader> open_data(const Data& data, std::vector<TensorInfo
   return std::make_unique<SampleReader>(*std::get<Samples*>(data), std::move(inputs));
 }
 
-void check_settings(const CompiledModel& model, const std::vector<std::string>& settings) {
-  if (!settings.empty()) changed_analog(model.program().target, settings);
+void check_options(const CompiledModel& model, const RunOptions& options) {
+  const Target& target = model.program().target;
+  if (!options.settings.empty()) changed_analog(target, options.settings);
+  if (options.simulator.age_seconds > 0 && !target.analog) {
+    log_warning(fmt::format("--age has no effect, as {} is a digital target", target.name));
+  }
+}
+
+void warn_of_clipping(const Program& program, const Tensors& sample) {
+  // Calibration leaves out the values that the model itself would clip at once.
+  const auto clips_an_input = [](const DebugInfo::Layer& layer) {
+    return layer.sources.empty() && (layer.kind == "Relu" || layer.kind == "Clip");
+  };
+  if (std::ranges::any_of(program.debug.layers, clips_an_input)) return;
+  for (const auto& step : program.steps) {
+    const auto* segment = std::get_if<Segment>(&step);
+    if (segment == nullptr) continue;
+    for (const Binding& binding : segment->inputs) {
+      const auto input = sample.find(binding.edge.tensor.name);
+      if (input == sample.end() || !is_float(input->second.type)) continue;
+      warn_if_clipped(binding.edge, input->second);
+    }
+  }
 }
 
 SimulatorOptions simulator_options(const CompiledModel& model, const RunOptions& options) {
@@ -48,6 +120,7 @@ SimulatorOptions simulator_options(const CompiledModel& model, const RunOptions&
     throw Error(model.name(), "was compiled with --timing-only, so it has no values to give",
                 "compile it with --calib, or leave out the input");
   }
+  check_options(model, options);
   SimulatorOptions result = options.simulator;
   if (!options.settings.empty()) result.analog = changed_analog(program.target, options.settings);
   return result;
@@ -72,8 +145,12 @@ void CompiledModel::run(const Data& inputs, const RunOptions& options,
   const SimulatorOptions resolved = simulator_options(*this, options);
   const auto reader = open_data(inputs, program().inputs, program().preprocessing);
   Progress progress("simulating", reader->count());
+  bool first = true;
+  ObservedSamples samples(*reader, [&](const Tensors& sample) {
+    if (std::exchange(first, false)) warn_of_clipping(program(), sample);
+  });
   int64_t run = 0;
-  Simulator(program(), code(), resolved).run(*reader, [&](SampleResult result) {
+  Simulator(program(), code(), resolved).run(samples, [&](SampleResult result) {
     for (Tensor& output : std::views::values(result.outputs)) drop_padding(output, *reader, run);
     for (Tensor& codes : result.layers) drop_padding(codes, *reader, run);
     ++run;

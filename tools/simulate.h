@@ -14,8 +14,12 @@ namespace cimc {
 std::unique_ptr<SampleReader> open_data(const Data& data, std::vector<TensorInfo> inputs,
                                         const Preprocessing& preprocessing);
 
-/// Refuses settings that are unknown, or that would change the program.
-void check_settings(const CompiledModel& model, const std::vector<std::string>& settings);
+/// Refuses settings that are unknown, or that would change the program, and warns of options that
+/// have no effect on it.
+void check_options(const CompiledModel& model, const RunOptions& options);
+
+/// Warns of each input that lies far outside its calibrated range, as wrongly scaled data does.
+void warn_of_clipping(const Program& program, const Tensors& sample);
 
 /// With the settings applied. Refuses what the program cannot do.
 SimulatorOptions simulator_options(const CompiledModel& model, const RunOptions& options);

@@ -102,7 +102,8 @@ void add_compile_rows(Table& table, const Statistics& statistics) {
   table.add({"code", bytes_text(statistics.code_bytes)});
   for (const OutputNoise& output : statistics.output_noise) {
     table.add({"signal/noise",
-               fmt::format("{} on {}{}", decibel_text(output.snr_db), shortened(output.name),
+               fmt::format("{} on {}, for the ideal chip{}", decibel_text(output.snr_db),
+                           shortened(output.name),
                            output.snr_db < kNoisyOutputDb ? " (poor: see cimc check)" : "")});
   }
 }
@@ -217,7 +218,8 @@ Table headline_table(const Statistics& s) {
       s.bound_cycles > 0 ? fmt::format(", {} the bound", times_text(s.over_bound())) : "";
   table.add({"latency", fmt::format("{} ms: {}{}", figures(s.latency_ms),
                                     counted(s.cycles, "cycle"), distance)});
-  table.add({"throughput", figures(s.samples_per_second) + " samples/s"});
+  table.add({"throughput", s.cycles > 0 ? figures(s.samples_per_second) + " samples/s"
+                                        : "none: the program has no work for the accelerator"});
   table.add({"energy", figures(s.energy_uj) + " uJ"});
   table.add({"DRAM traffic",
              fmt::format("{} of features, {} of weights", bytes_text(s.events.dram_feature_bytes),

@@ -11,8 +11,8 @@ void compile(const CompileArguments& arguments) {
   const bool built_in = builtin_target_text(arguments.target).has_value();
   Outputs outputs({arguments.model, arguments.calibration,
                    built_in ? std::optional<Path>{} : arguments.target});
-  OutputFile& program_file = outputs.open(arguments.output);
-  OutputFile* onnx_file = outputs.open(arguments.emit_onnx);
+  OutputFile& program_file = outputs.open(arguments.output, {".cim"});
+  OutputFile* onnx_file = outputs.open(arguments.emit_onnx, {".onnx", ".pb"});
 
   QuantizeOptions options = arguments.quantize;
   options.calibration = arguments.calibration;

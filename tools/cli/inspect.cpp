@@ -1,6 +1,8 @@
 #include <tbb/parallel_invoke.h>
 
 #include "machine/assembly.h"
+#include "machine/lexer.h"
+#include "support/error.h"
 #include "support/labels.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
@@ -9,6 +11,22 @@
 #include "tools/report/report.h"
 
 namespace cimc::cli {
+namespace {
+
+/// A bare CR becomes a line end, or a comment would run on through the lines after it.
+std::string read_assembly(const Path& path) {
+  std::string text = read_file(path);
+  for (size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
+    if (text[at + 1] != '\n') text[at] = '\n';
+  }
+  if (Lexer(text, path.native()).done()) {
+    throw Error(path.string(), "is empty, or holds only comments",
+                "give assembly, as `cimc dump --asm` prints it");
+  }
+  return text;
+}
+
+}  // namespace
 
 void check(const CheckArguments& arguments) {
   const CheckResult result = check_accuracy(arguments.model, CompiledModel::load(arguments.program),
@@ -26,9 +44,9 @@ void dump(const DumpArguments& arguments) {
 
 void assemble(const AssembleArguments& arguments) {
   Outputs outputs({arguments.source});
-  OutputFile& file = outputs.open(arguments.output);
+  OutputFile& file = outputs.open(arguments.output, {".cim"});
   const std::string where = arguments.source.string();
-  const CompiledModel model(cimc::assemble(read_file(arguments.source), where), where);
+  const CompiledModel model(cimc::assemble(read_assembly(arguments.source), where), where);
   file.write(encode_program(model.program()));
   outputs.commit();
   finish();
@@ -43,8 +61,8 @@ void diff(const DiffArguments& arguments) {
 
 void report(const ReportArguments& arguments) {
   Outputs outputs({arguments.program});
-  OutputFile& page = outputs.open(arguments.output);
-  OutputFile* csv = outputs.open(arguments.csv);
+  OutputFile& page = outputs.open(arguments.output, {".html", ".htm"});
+  OutputFile* csv = outputs.open(arguments.csv, {".csv", ".txt"});
   const CompiledModel model = CompiledModel::load(arguments.program);
   page.write(report_page(model));
   if (csv != nullptr) csv->write(layer_csv(model.statistics()));

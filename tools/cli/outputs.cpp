@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
@@ -23,6 +24,23 @@ void refuse_same(const fs::path& output, const fs::path& input) {
   std::error_code missing;
   if (!fs::equivalent(output, input, missing)) return;
   throw Error(output.string(), "is an input of this command", "choose another output path");
+}
+
+/// Such a name is a slip that may cost a model, or a wish for a format that we do not write.
+void refuse_other_format(const fs::path& output, Outputs::Extensions suitable) {
+  constexpr std::string_view kKnown[] = {
+      ".cim", ".csv",  ".gz",  ".h5",   ".htm",  ".html",   ".jpeg", ".jpg", ".json",
+      ".mat", ".md",   ".npy", ".npz",  ".onnx", ".pb",     ".pdf",  ".pkl", ".png",
+      ".pt",  ".pth",  ".py",  ".s",    ".svg",  ".tflite", ".toml", ".tsv", ".txt",
+      ".xls", ".xlsx", ".xml", ".yaml", ".yml",  ".zip"};
+  const std::string extension = extension_of(output);
+  if (!std::ranges::contains(kKnown, extension) || std::ranges::contains(suitable, extension)) {
+    return;
+  }
+  const std::string_view usual = *suitable.begin();
+  throw Error(output.string(),
+              fmt::format("is named as {}, but this output's format is {}", extension, usual),
+              fmt::format("name it {}", fs::path(output).replace_extension(usual).string()));
 }
 
 [[noreturn]] void fail_to_print() {
@@ -53,7 +71,7 @@ void Outputs::make_folder(const fs::path& path) {
               "name one in a folder that exists, and that you may write");
 }
 
-OutputFile& Outputs::open(const fs::path& path) {
+OutputFile& Outputs::open(const fs::path& path, Extensions extensions) {
   std::error_code ignored;
   if (fs::is_regular_file(path, ignored)) {
     for (const fs::path& input : inputs_) refuse_same(path, input);
@@ -62,11 +80,12 @@ OutputFile& Outputs::open(const fs::path& path) {
     if (resolved(other.path()) != resolved(path) || fs::is_character_file(path, ignored)) continue;
     throw Error(path.string(), "is named for two outputs", "give each its own path");
   }
+  refuse_other_format(path, extensions);
   return files_.emplace_back(path);
 }
 
-OutputFile* Outputs::open(const std::optional<fs::path>& path) {
-  return path ? &open(*path) : nullptr;
+OutputFile* Outputs::open(const std::optional<fs::path>& path, Extensions extensions) {
+  return path ? &open(*path, extensions) : nullptr;
 }
 
 void Outputs::add_input(const fs::path& input) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <filesystem>
+#include <initializer_list>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -14,13 +15,16 @@ namespace cimc::cli {
 /// once, and none replaces an old file until all are whole.
 class Outputs {
  public:
+  using Extensions = std::initializer_list<std::string_view>;
+
   /// A folder among the inputs stands for the sample files in it.
   explicit Outputs(const std::vector<std::optional<std::filesystem::path>>& inputs);
   ~Outputs();
 
-  /// Refuses a path that names an input or another output.
-  OutputFile& open(const std::filesystem::path& path);
-  OutputFile* open(const std::optional<std::filesystem::path>& path);
+  /// Refuses a path that names an input or another output, or whose extension belongs to another
+  /// format. `extensions` are those that suit the content, the usual one first.
+  OutputFile& open(const std::filesystem::path& path, Extensions extensions);
+  OutputFile* open(const std::optional<std::filesystem::path>& path, Extensions extensions);
 
   /// For an input that comes to light after the outputs were opened.
   void add_input(const std::filesystem::path& input);

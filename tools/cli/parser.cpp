@@ -40,12 +40,22 @@ std::vector<Number> to_numbers(std::string_view text, Text option, Number least,
 
 double to_seconds(std::string_view text) {
   constexpr std::pair<std::string_view, double> kUnits[] = {
-      {"s", 1}, {"min", 60}, {"h", 3600}, {"d", 86400}, {"y", 365 * 86400}};
+      {"", 1}, {"s", 1}, {"min", 60}, {"h", 3600}, {"d", 86400}, {"y", 365 * 86400}};
+  const std::string_view number = text.substr(0, text.find_last_of("0123456789.") + 1);
   for (const auto& [unit, seconds] : kUnits) {
-    if (!text.ends_with(unit)) continue;
-    return seconds * to_number(text.substr(0, text.size() - unit.size()), "--age", 0.0, 1e12);
+    if (number.empty() || text.substr(number.size()) != unit) continue;
+    return seconds * to_number(number, "--age", 0.0, 1e12);
   }
-  return to_number(text, "--age", 0.0, 1e12);
+  throw CLI::ValidationError(
+      "--age", fmt::format("'{}' is not seconds, or a number with s, min, h, d or y", text));
+}
+
+Shape to_shape(std::string_view text) {
+  if (text.find_first_not_of("0123456789,.- \t") != std::string_view::npos) {
+    throw CLI::ValidationError(
+        "--shape", fmt::format("'{}' is not numbers with commas between, as in 1,3,224,224", text));
+  }
+  return to_numbers<int64_t>(text, "--shape", 1, INT32_MAX);
 }
 
 /// One subcommand. Every value reaches us as text: that keeps the messages ours, and the build
@@ -183,7 +193,7 @@ void add_compile(CLI::App& app, Invocation& invocation) {
            [&a](Text text) {
              const size_t equals = text.rfind('=');
              a.quantize.shapes[equals == text.npos ? "" : text.substr(0, equals)] =
-                 to_numbers<int64_t>(text.substr(equals + 1), "--shape", 1, INT32_MAX);
+                 to_shape(text.substr(equals + 1));
            });
   c.flag("--strict", a.quantize.strict, "Refuse a model that needs the host");
   c.text("--emit-onnx", "FILE", a.emit_onnx, "Write the quantized model, which the chip equals")

@@ -142,12 +142,12 @@ class Trials {
 
 void run(const RunArguments& arguments) {
   Outputs outputs({arguments.program, arguments.input, arguments.labels});
-  OutputFile* result_file = outputs.open(arguments.output);
-  OutputFile* trace_file = outputs.open(arguments.trace);
+  OutputFile* result_file = outputs.open(arguments.output, {".npz", ".npy", ".zip"});
+  OutputFile* trace_file = outputs.open(arguments.trace, {".json", ".txt"});
   if (arguments.vectors) outputs.make_folder(*arguments.vectors);
   const CompiledModel model = CompiledModel::load(arguments.program);
 
-  check_settings(model, arguments.options.settings);
+  check_options(model, arguments.options);
 
   std::optional<Trials> trials;
   if (arguments.input) trials.emplace(model, arguments);
@@ -162,7 +162,7 @@ void run(const RunArguments& arguments) {
   if (arguments.vectors) {
     write_vectors(model, *arguments.input, arguments.options,
                   [&](const std::string& name) -> OutputFile& {
-                    return outputs.open(*arguments.vectors / name);
+                    return outputs.open(*arguments.vectors / name, {".hex"});
                   });
   }
   outputs.commit();

@@ -121,6 +121,7 @@ class Checker {
     Simulator(program_, model_.code(), chip).run(samples, [&](SampleResult got) {
       Tensors sample;
       ensure(in_flight.try_pop(sample), "a result has no sample");
+      if (run == 0) warn_of_clipping(program_, sample);
       Tensors want = session.run(sample);
       for (auto& [name, output] : got.outputs) {
         if (!want.contains(name)) not_the_source(source_, model_, name);
