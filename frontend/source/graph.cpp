@@ -84,7 +84,8 @@ std::string Node::text(std::string_view key, std::string_view otherwise) const {
 
 std::vector<int64_t> Node::integers(std::string_view key, std::vector<int64_t> otherwise) const {
   const auto* found = find_attribute<std::vector<int64_t>>(*this, key);
-  return found && !found->empty() ? *found : std::move(otherwise);
+  if (found && !found->empty()) return *found;
+  return otherwise;
 }
 
 Floats::Floats(const SourceTensor& tensor) {
