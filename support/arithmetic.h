@@ -3,6 +3,7 @@
 // The integer arithmetic of a layer. The quantizer fills these in, the program's parameter table
 // stores them, and the exported model and the simulator must both follow them bit for bit.
 
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -24,7 +25,7 @@ struct Quantization {
   std::vector<float> origin;
 
   int32_t zero_of(int64_t channel) const {
-    return origin.empty() ? zero : static_cast<int32_t>(origin[channel] + 0.5F);
+    return origin.empty() ? zero : static_cast<int32_t>(std::lround(origin[channel]));
   }
 };
 
