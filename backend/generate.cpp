@@ -40,6 +40,14 @@ class CandidateFinder {
     add([&](GraphPlanner& planner) { return planner.shortlist(options.schedule); }, false);
     if (options.schedule != ScheduleKind::kAuto) return;
     add([](GraphPlanner& planner) { return planner.pipelines(); }, false);
+    if (options.objective == Objective::kLatency) {
+      size_t graph = 0;
+      add(
+          [&](GraphPlanner& planner) {
+            return planner.frugal(candidates_[0].plans[graph++]->schedule);
+          },
+          false);
+    }
     const double estimate = cycles(candidates_[0]);
     add([&](GraphPlanner& planner) { return planner.smaller(estimate); }, false);
     for (const ScheduleKind kind : {ScheduleKind::kThreshold, ScheduleKind::kLayerwise}) {
@@ -215,8 +223,11 @@ Program generate(const Network& network, const Target& target, const PlanOptions
   };
   tbb::parallel_for_each(candidates, build);
   if (is_contest) {
-    std::vector<Candidate> more =
-        parking_candidates(choose(candidates, target, options.objective), target);
+    const auto cycles = [](const Candidate& candidate) { return candidate.measured.cycles; };
+    std::vector<Candidate> more = parking_candidates(
+        options.objective == Objective::kLatency ? *std::ranges::min_element(candidates, {}, cycles)
+                                                 : choose(candidates, target, options.objective),
+        target);
     tbb::parallel_for_each(more, build);
     std::ranges::move(more, std::back_inserter(candidates));
   }

@@ -1,5 +1,8 @@
 #include "backend/graph_planner.h"
 
+#include <algorithm>
+#include <ranges>
+
 #include "midend/pipeline.h"
 
 namespace cimc {
@@ -35,6 +38,24 @@ std::vector<GraphPlan> GraphPlanner::shortlist(ScheduleKind kind) {
     const double limit = kWithinError * estimator.score(schedules[0].estimate);
     for (Schedule& schedule : schedules) {
       if (estimator.score(schedule.estimate) > limit || plans.size() == kMostPlans) break;
+      add_if_new(plans, std::move(schedule));
+    }
+  }
+  return plans;
+}
+
+std::vector<GraphPlan> GraphPlanner::frugal(const Schedule& fastest) {
+  constexpr double kMayBeAsFast = 1.06;  // The objective's 2%, and the error of two estimates.
+  std::vector<GraphPlan> plans;
+  const auto is_spilled = [&](int64_t layer) {
+    const ValueId value = flow_.output(layer);
+    return fastest.homes[value] == Home::kDram && !flow_.is_output(value);
+  };
+  if (std::ranges::none_of(std::views::iota(int64_t{0}, flow_.layer_count()), is_spilled))
+    return plans;
+  for (Schedule& schedule : scheduler_.propose_frugal(target_.sram.bytes())) {
+    if (plans.empty() && schedule.estimate.energy < fastest.estimate.energy &&
+        schedule.estimate.cycles < kMayBeAsFast * fastest.estimate.cycles) {
       add_if_new(plans, std::move(schedule));
     }
   }

@@ -18,6 +18,9 @@ class GraphPlanner {
   /// The plans of one kind that may be the best; at least one.
   std::vector<GraphPlan> shortlist(ScheduleKind kind);
 
+  /// If `fastest` sends features through DRAM, a plan that takes less energy and may be as fast.
+  std::vector<GraphPlan> frugal(const Schedule& fastest);
+
   /// For a brief program, the best plans for smaller SRAMs. Where stalls of a few hundred cycles
   /// decide, the cost model cannot see that a finer split overlaps better.
   std::vector<GraphPlan> smaller(double estimated_cycles);

@@ -77,6 +77,13 @@ void Dataflow::add_reads(int64_t index, bool is_operand) {
   }
 }
 
+int64_t Dataflow::weights(int64_t layer) const {
+  const auto* conv = std::get_if<Conv>(&graph_.layers[layer].op);
+  if (conv == nullptr) return 0;
+  return graph_.layers[layer].input.channels() / conv->groups * output_extent(layer).channels *
+         conv->y.kernel * conv->x.kernel;
+}
+
 Range Dataflow::channels_read(int64_t index, const Read& read, Range channels) const {
   const Layer& layer = graph_.layers[index];
   const int64_t outputs = output_extent(index).channels;

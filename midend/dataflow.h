@@ -58,6 +58,9 @@ class Dataflow {
   bool is_output(ValueId value) const { return values_[value].is_output; }
   bool is_constant(ValueId value) const { return producer(value) < 0 && !values_[value].is_input; }
 
+  /// Input channels x output channels x kernel size, or 0 off the arrays.
+  int64_t weights(int64_t layer) const;
+
   const std::vector<Read>& reads(int64_t layer) const { return reads_[layer]; }
 
   /// The channels of `read.value` that `channels` of the layer's output need.

@@ -132,14 +132,10 @@ std::optional<Plans> follow_rule(const Planning& planning, Rule streams) {
   return plans;
 }
 
-bool passes_thresholds(const Layer& layer, const Extent& out, const PlanOptions& options) {
-  const auto* conv = std::get_if<Conv>(&layer.op);
-  const int64_t channels = layer.input.channels();
-  const int64_t weights =
-      conv != nullptr ? channels / conv->groups * out.channels * conv->y.kernel * conv->x.kernel
-                      : 0;
-  return layer.input.rows * layer.input.cols * channels >= options.size_threshold &&
-         weights < options.weight_threshold;
+bool passes_thresholds(const Dataflow& flow, int64_t layer, const PlanOptions& options) {
+  const Operand& input = flow.graph().layers[layer].input;
+  return input.rows * input.cols * input.channels() >= options.size_threshold &&
+         flow.weights(layer) < options.weight_threshold;
 }
 
 Schedule assemble(const Planning& planning, const Plans& plans) {
@@ -174,7 +170,6 @@ Schedule assemble(const Planning& planning, const Plans& plans) {
 Scheduler::Scheduler(const Dataflow& flow, CostModel& costs, const Target& target,
                      const PlanOptions& options)
     : flow_(flow), costs_(costs), options_(options), estimator_(target, options.objective) {
-  // Under `latency`, a tenth of the energy is worth a hundredth of the time.
   Estimate ideal;
   for (int64_t layer = 0; layer < flow.layer_count(); ++layer) {
     const Extent& out = flow.output_extent(layer);
@@ -182,7 +177,9 @@ Scheduler::Scheduler(const Dataflow& flow, CostModel& costs, const Target& targe
         costs.cost(layer, {out.images, out.rows, out.cols, out.channels}).value();
     estimator_.add(ideal, cost, 1, {.early = static_cast<double>(cost.weight_bytes)});
   }
-  if (ideal.energy > 0) estimator_.set_energy_weight(0.1 * ideal.cycles / ideal.energy);
+  if (ideal.energy > 0) cycles_per_picojoule_ = ideal.cycles / ideal.energy;
+  // Under `latency`, a tenth of the energy is worth a hundredth of the time.
+  estimator_.set_energy_weight(0.1 * cycles_per_picojoule_);
 }
 
 std::vector<Schedule> Scheduler::propose(ScheduleKind kind, int64_t capacity) const {
@@ -194,16 +191,26 @@ std::vector<Schedule> Scheduler::propose(ScheduleKind kind, int64_t capacity) co
 }
 
 std::vector<Schedule> Scheduler::try_propose(ScheduleKind kind, int64_t capacity) const {
+  return search(kind, capacity, estimator_);
+}
+
+std::vector<Schedule> Scheduler::propose_frugal(int64_t capacity) const {
+  Estimator frugal = estimator_;
+  frugal.set_energy_weight(cycles_per_picojoule_);
+  return search(ScheduleKind::kAuto, capacity, frugal);
+}
+
+std::vector<Schedule> Scheduler::search(ScheduleKind kind, int64_t capacity,
+                                        const Estimator& estimator) const {
   // What is kept crowds out line buffers and tiles, so less can be better.
   constexpr std::array kKeptShares{0.99, 0.9, 0.75, 0.5, 0.25, 0.0};
   constexpr double kClearlyWorse = 1.03;
 
-  const auto score = [&](const Schedule& schedule) { return estimator_.score(schedule.estimate); };
+  const auto score = [&](const Schedule& schedule) { return estimator.score(schedule.estimate); };
   const auto streams = [&](int64_t layer) {
-    return kind == ScheduleKind::kThreshold &&
-           passes_thresholds(flow_.graph().layers[layer], flow_.output_extent(layer), options_);
+    return kind == ScheduleKind::kThreshold && passes_thresholds(flow_, layer, options_);
   };
-  Planning planning{flow_, costs_, estimator_, capacity};
+  Planning planning{flow_, costs_, estimator, capacity};
   std::vector<Schedule> schedules;
   for (const double share : kKeptShares) {
     if (kind == ScheduleKind::kLayerwise && share > 0) continue;

@@ -24,13 +24,19 @@ class Scheduler {
   /// The same, but empty if a layer cannot fit the SRAM.
   std::vector<Schedule> try_propose(ScheduleKind kind, int64_t capacity) const;
 
+  /// As `auto` does, but with a share of the energy worth the same share of the time.
+  std::vector<Schedule> propose_frugal(int64_t capacity) const;
+
   const Estimator& estimator() const { return estimator_; }
 
  private:
+  std::vector<Schedule> search(ScheduleKind kind, int64_t capacity,
+                               const Estimator& estimator) const;
   const Dataflow& flow_;
   CostModel& costs_;
   const PlanOptions& options_;
   Estimator estimator_;
+  double cycles_per_picojoule_ = 0;  // Of the graph, were all its features on chip.
 };
 
 }  // namespace cimc

@@ -9,6 +9,8 @@
 namespace cimc {
 namespace {
 
+constexpr int64_t kFewStripes = 8;
+
 /// A value that the group touches.
 struct Line {
   struct Reader {
@@ -33,6 +35,9 @@ struct Stage {
   int64_t layer = 0, rows = 0, line = 0;
   std::vector<Input> inputs;
   int64_t stripe = 0;
+  int64_t lead = 0;  // Its first stripe is taller by this, so that its readers have their halos.
+  int64_t lag =
+      0;  // Its last may be taller by this, so that it ends in the first stage's last step.
   int64_t mean_cols = 0;
   int64_t done = 0;  // Rows, while walking.
 };
@@ -80,8 +85,34 @@ class Stream {
     for (Line& line : lines_) size_rows(line);
   }
 
-  void set_height(int64_t height) {
-    for (Stage& stage : stages_) stage.stripe = ceil_div(stage.rows * height, stages_[0].rows);
+  void set_stripes(const StreamPlan& plan) {
+    in_place_ = plan.in_place;
+    pins_weights_ = plan.pins_weights;
+    for (Stage& stage : stages_) {
+      stage.stripe = ceil_div(stage.rows * plan.height, stages_[0].rows);
+      stage.lead = stage.lag = 0;
+    }
+    // Among many short stripes one more step costs little, and the leads would cost the most rows.
+    if (plan.height * kFewStripes < stages_[0].rows) return;
+    for (const Stage& stage : stages_ | std::views::reverse) {
+      for (const auto& [line, read] : stage.inputs) {
+        if (lines_[line].maker < 0) continue;
+        Stage& maker = stages_[lines_[line].maker];
+        if (read->rows.needed_end(1) == maker.rows) continue;  // This reader waits for the end.
+        const int64_t first_end = std::min(stage.stripe + stage.lead, stage.rows);
+        maker.lead = std::max(maker.lead, read->rows.needed_end(first_end) - maker.stripe);
+      }
+    }
+    for (Stage& stage : stages_) {
+      stage.lag = std::max<int64_t>(
+          ceil_div(stage.rows * stages_[0].lead, stages_[0].rows) - stage.lead, 0);
+    }
+  }
+
+  bool outgrows_weight_buffer() const {
+    int64_t bytes = 0;
+    for (const Stage& stage : stages_) bytes += flow_.weights(stage.layer);
+    return bytes > planning_.estimator.target().weight_buffer.bytes();
   }
 
   /// Whether the live rows never exceed the SRAM, with `reserve` bytes set aside.
@@ -97,7 +128,7 @@ class Stream {
       const int64_t bytes = live_bytes(lines_[line]);
       used += bytes - std::exchange(held[line], bytes);
     };
-    return walk([&](Stage& stage, Range rows) {
+    return walk_pieces([&](Stage& stage, Range rows) {
       for (const auto& [line, read] : stage.inputs) {
         if (!lines_[line].fetched) continue;
         const int64_t more = read->rows.needed_end(rows.end) - read->rows.needed_end(rows.begin);
@@ -171,7 +202,7 @@ class Stream {
       for (int64_t strip = 0; strip < strips_; ++strip) {
         const std::vector<Range> cols = columns(strip);
         const int64_t pass = schedule.next_pass();
-        walk([&](Stage& stage, Range rows) {
+        walk_pieces([&](Stage& stage, Range rows) {
           stage.done = rows.end;
           if (cols[stage.line].empty()) return true;
           schedule.pieces.push_back({.layer = stage.layer,
@@ -279,13 +310,14 @@ class Stream {
     return (moving_rows(line) + 1) * line.row_bytes / 2;
   }
 
-  /// Calls `visit(stage, rows)` for each piece of a pass, while it returns true. It sets `done`.
+  /// Calls `visit(stage, rows)` for each stripe of a pass, while it returns true. It sets `done`.
   template <class Visit>
   bool walk(Visit visit) {
     for (Stage& stage : stages_) stage.done = 0;
     for (std::span<Stage> busy = stages_; !busy.empty();) {
       for (Stage& stage : busy) {
-        int64_t end = std::min(stage.rows, stage.done + stage.stripe);
+        int64_t end = stage.done + stage.stripe + (stage.done == 0 ? stage.lead : 0);
+        if (end + stage.lag >= stage.rows) end = stage.rows;
         for (const auto& [line, read] : stage.inputs) {
           const int64_t maker = lines_[line].maker;
           if (maker >= 0) end = std::min(end, read->rows.ready(stages_[maker].done));
@@ -295,6 +327,27 @@ class Stream {
       while (!busy.empty() && busy[0].done == busy[0].rows) busy = busy.subspan(1);
     }
     return true;
+  }
+
+  /// The same for each piece. One that is cut from a stripe still gives every core two blocks.
+  template <class Visit>
+  bool walk_pieces(Visit visit) {
+    constexpr int64_t kGrain = 4;  // Most tiles' heights divide it.
+    if (!in_place_) return walk(visit);
+    const Target& target = planning_.estimator.target();
+    const Target::Cores& cores = target.cores;
+    return walk([&](Stage& stage, Range rows) {
+      // Large weights would be loaded again for each piece.
+      if (4 * flow_.weights(stage.layer) > target.weight_buffer.bytes()) return visit(stage, rows);
+      const int64_t row_size = images_ * stage.mean_cols * lines_[stage.line].channels.size();
+      const int64_t least = round_up(ceil_div(cores.count * cores.accumulators, row_size), kGrain);
+      const int64_t pieces = std::max<int64_t>(rows.size() / least, 1);
+      const int64_t height = round_up(ceil_div(rows.size(), pieces), kGrain);
+      for (int64_t row = rows.begin; row < rows.end; row += height) {
+        if (!visit(stage, Range{row, std::min(row + height, rows.end)})) return false;
+      }
+      return true;
+    });
   }
 
   Work work(const Stage& stage) const {
@@ -308,6 +361,7 @@ class Stream {
   /// Pins the largest weights first, while the others have room to pass through. Small ones are the
   /// ones that the DRAM channel can fetch again without falling behind.
   Pins choose_pins() const {
+    if (!pins_weights_) return {std::vector(stages_.size(), false)};
     std::vector<std::pair<const PieceCost*, size_t>> order;
     for (const Stage& stage : stages_) order.emplace_back(&cost(stage), order.size());
     std::ranges::stable_sort(order, {},
@@ -342,27 +396,56 @@ class Stream {
   std::vector<Line> lines_;
   std::vector<Stage> stages_;
   int64_t images_ = 1, strips_ = 1, passes_ = 1;
+  bool in_place_ = false, pins_weights_ = true;
 };
 
 /// Taller stripes rewrite the arrays less often, so only the tallest that fits is priced.
-std::optional<int64_t> tallest_fit(Stream& stream, std::span<const int64_t> heights) {
+bool raise_to_tallest(Stream& stream, StreamPlan& plan, std::span<const int64_t> heights) {
+  const auto set_height = [&](int64_t height) {
+    plan.height = height;
+    stream.set_stripes(plan);
+  };
   auto end = std::ranges::partition_point(heights, [&](int64_t height) {
-    stream.set_height(height);
+    set_height(height);
     return stream.fits(0);
   });
   while (end != heights.begin()) {
-    stream.set_height(*--end);
+    set_height(*--end);
     const int64_t scratch = stream.scratch_bytes();
-    if (scratch == 0 || stream.fits(scratch)) return *end;
+    if (scratch == 0 || stream.fits(scratch)) return true;
   }
-  return std::nullopt;
+  return false;
+}
+
+/// Completes a plan that has its passes.
+std::optional<StreamPlan> best_stripes(Stream& stream, StreamPlan plan,
+                                       std::span<const int64_t> heights, const Estimator& estimator,
+                                       const Estimate& before) {
+  std::optional<StreamPlan> best;
+  const auto consider = [&](StreamPlan variant) {
+    stream.set_stripes(variant);
+    variant.after = stream.estimate(before);
+    if (!best || estimator.score(variant.after) < estimator.score(best->after)) best = variant;
+  };
+  stream.set_passes(plan.images, plan.strips);
+  if (!raise_to_tallest(stream, plan, heights)) return std::nullopt;
+  consider(plan);
+  if (!stream.outgrows_weight_buffer()) return best;
+
+  plan.in_place = true;
+  if (raise_to_tallest(stream, plan,
+                       {std::ranges::upper_bound(heights, plan.height), heights.end()}))
+    consider(plan);
+  plan = *best;
+  plan.pins_weights = false;
+  consider(plan);
+  return best;
 }
 
 }  // namespace
 
 std::optional<StreamPlan> plan_stream(const Planning& planning, Range layers,
                                       const Estimate& before, int64_t most_strips) {
-  constexpr int64_t kFewStripes = 8;  // With no more than this, strips have nothing to add.
   Stream stream(planning, layers);
   const int64_t all_images = stream.all_images();
   if (all_images == 0) return std::nullopt;
@@ -374,13 +457,12 @@ std::optional<StreamPlan> plan_stream(const Planning& planning, Range layers,
   for (int64_t images = all_images;; images = ceil_div(images, 4)) {
     for (int64_t strips = 1; strips <= std::min(most_strips, first.cols);
          strips = next_count(strips)) {
-      stream.set_passes(images, strips);
-      const auto height = tallest_fit(stream, heights);
-      if (!height) continue;
-      const StreamPlan plan{layers, images, strips, *height, stream.estimate(before)};
-      if (best && score(plan) >= score(*best)) break;
+      const auto plan =
+          best_stripes(stream, {layers, images, strips}, heights, planning.estimator, before);
+      if (!plan) continue;
+      if (best && score(*plan) >= score(*best)) break;
       best = plan;
-      if (*height * kFewStripes >= first.rows) break;
+      if (plan->height * kFewStripes >= first.rows) break;  // Strips have nothing to add.
     }
     if (images == 1) return best;
   }
@@ -389,7 +471,7 @@ std::optional<StreamPlan> plan_stream(const Planning& planning, Range layers,
 void append(Schedule& schedule, const Planning& planning, const StreamPlan& plan) {
   Stream stream(planning, plan.layers);
   stream.set_passes(plan.images, plan.strips);
-  stream.set_height(plan.height);
+  stream.set_stripes(plan);
   stream.append_to(schedule);
 }
 

@@ -31,7 +31,7 @@ TEST(LineBuffers, HoldAStripeAndTheHaloOfTheirReader) {
   const Graph graph =
       net.finish(net.conv(net.conv(net.conv(net.input(32, 32, 8), 8, 3), 8, 5), 8, 1));
   EXPECT_THAT(line_buffer_heights(graph, 1), testing::ElementsAre(3, 5, 1, 1));
-  EXPECT_THAT(line_buffer_heights(graph, 4), testing::ElementsAre(6, 8, 4, 4));
+  EXPECT_THAT(line_buffer_heights(graph, 2), testing::ElementsAre(4, 6, 2, 2));
 }
 
 TEST(LineBuffers, AResidualWaitsInADelayLineForTheRowsThatItsBranchLags) {

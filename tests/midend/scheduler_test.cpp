@@ -71,17 +71,16 @@ TEST(Scheduler, ThresholdStreamsJustTheLayersWithLargeInputsAndFewWeights) {
   EXPECT_EQ(result.homes[3], Home::kSram);
 }
 
-TEST(Scheduler, AStreamedLayerLagsItsSourceByItsHalo) {
+TEST(Scheduler, AStreamedLayerRunsAheadByItsReadersHalo) {
   Shapes net;
   const Graph graph = net.finish(net.conv(net.conv(net.input(4, 8, 1), 2, 1), 1, 3));
   const Schedule result =
       schedule(graph, 1024, {.schedule = ScheduleKind::kThreshold, .size_threshold = 1});
   EXPECT_EQ(to_string(result, Dataflow(graph, 1)), R"(stream
-  layer0 [0:2, 0:8, 0:2]
-  layer1 [0:1, 0:8, 0:1]
-  layer0 [2:4, 0:8, 0:2]
-  layer1 [1:3, 0:8, 0:1]
-  layer1 [3:4, 0:8, 0:1]
+  layer0 [0:3, 0:8, 0:2]
+  layer1 [0:2, 0:8, 0:1]
+  layer0 [3:4, 0:8, 0:2]
+  layer1 [2:4, 0:8, 0:1]
 )");
 }
 

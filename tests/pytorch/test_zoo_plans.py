@@ -28,6 +28,12 @@ def test_the_cost_model_is_within_5_percent_of_the_simulator(name):
     assert estimate == pytest.approx(stats["cycles"], rel=0.05)
 
 
+@pytest.mark.parametrize("name", ["resnet50", "vgg16", "unet"])
+def test_maps_as_large_as_the_sram_stay_on_chip(name):
+    stats = shapes_of(name).measure()
+    assert stats["dram_bytes"]["features"] <= 1.02 * stats["bounds"]["feature_bytes"]
+
+
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2", "unet"])
 def test_more_sram_never_costs_over_2_percent(name):
     model = shapes_of(name)
