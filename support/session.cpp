@@ -40,41 +40,13 @@ void refuse_external_data(std::string_view model_bytes, const std::string& where
   });
 }
 
-Ort::Value borrow(const TensorView& tensor) {
-  static const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeCPU);
-  return Ort::Value::CreateTensor(memory, const_cast<std::byte*>(tensor.bytes.data()),
-                                  tensor.bytes.size(), tensor.shape.data(), tensor.shape.size(),
-                                  static_cast<ONNXTensorElementDataType>(tensor.type));
-}
-
-Ort::SessionOptions to_ort(const SessionOptions& options) {
-  Ort::SessionOptions result;
-  result.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
-  result.SetIntraOpNumThreads(options.threads);
-  result.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
-  result.AddConfigEntry("session.load_model_format", "ONNX");
-  result.AddConfigEntry("session.intra_op.allow_spinning", "0");
-  // Without VNNI, x86 saturates uint8 by int8 products. Where it optimizes, this avoids them.
-  result.AddConfigEntry("session.x64quantprecision", "1");
-  // One folds a zero Pad into MaxPool, whose padding is not zero. The other can swallow a Conv
-  // whose result is also an output.
-  result.AddConfigEntry("optimization.disable_specified_optimizers",
-                        "Pad_Fusion;ConvAddActivationFusion");
-  for (const auto& [name, tensor] : options.initializers) {
-    std::vector<Ort::Value> values;
-    values.push_back(borrow(tensor));
-    result.AddExternalInitializers({name}, values);
-  }
-  return result;
-}
-
 bool is_dtype(ONNXTensorElementDataType type) {
   return type >= ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT &&
          type <= ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64 &&
          type != ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING;
 }
 
-TensorView to_view(const Ort::Value& value, std::string_view name, std::string_view where) {
+TensorView to_view(Ort::ConstValue value, std::string_view name, std::string_view where) {
   if (!value.IsTensor() || !is_dtype(value.GetTensorTypeAndShapeInfo().GetElementType())) {
     throw Error(where, fmt::format("output '{}' is not a tensor of plain numbers", name),
                 "export the model with float, integer or bool tensors as its outputs");
@@ -85,6 +57,73 @@ TensorView to_view(const Ort::Value& value, std::string_view name, std::string_v
   return {.type = type,
           .shape = info.GetShape(),
           .bytes = {data, data + info.GetElementCount() * byte_size(type)}};
+}
+
+Ort::Value borrow(const TensorView& tensor) {
+  static const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeCPU);
+  return Ort::Value::CreateTensor(memory, const_cast<std::byte*>(tensor.bytes.data()),
+                                  tensor.bytes.size(), tensor.shape.data(), tensor.shape.size(),
+                                  static_cast<ONNXTensorElementDataType>(tensor.type));
+}
+
+/// Of this thread's latest run. Nodes run on the thread that calls Run.
+thread_local const Session::Visitor* tap_visitor = nullptr;
+
+struct TapKernel {
+  std::string name;
+
+  // NOLINTNEXTLINE(readability-identifier-naming): ONNX Runtime calls it by this name.
+  void Compute(OrtKernelContext* context) const {
+    const Ort::ConstValue input = Ort::KernelContext(context).GetInput(0);
+    (*tap_visitor)(name, to_view(input, name, name));
+  }
+};
+
+// NOLINTBEGIN(readability-identifier-naming): the same.
+struct TapOperator : Ort::CustomOpBase<TapOperator, TapKernel> {
+  static const char* GetName() { return kTapOperator; }
+  static size_t GetInputTypeCount() { return 1; }
+  static size_t GetOutputTypeCount() { return 0; }
+  static auto GetInputType(size_t /*index*/) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED; }
+  static auto GetOutputType(size_t /*index*/) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED; }
+  static void* CreateKernel(const OrtApi& /*api*/, const OrtKernelInfo* info) {
+    return new TapKernel{Ort::ConstKernelInfo(info).GetNodeName()};
+  }
+};
+// NOLINTEND(readability-identifier-naming)
+
+/// Never destroyed, like the environment.
+Ort::CustomOpDomain& tap_domain() {
+  static Ort::CustomOpDomain& domain = *[] {
+    auto* made = new Ort::CustomOpDomain(kTapDomain);
+    made->Add(new TapOperator);
+    return made;
+  }();
+  return domain;
+}
+
+Ort::SessionOptions to_ort(const SessionOptions& options) {
+  Ort::SessionOptions result;
+  result.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
+  result.SetIntraOpNumThreads(options.threads);
+  result.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+  // With a pattern, later runs take one new block beside the memory that the first has freed.
+  result.DisableMemPattern();
+  result.AddConfigEntry("session.load_model_format", "ONNX");
+  result.AddConfigEntry("session.intra_op.allow_spinning", "0");
+  // Without VNNI, x86 saturates uint8 by int8 products. Where it optimizes, this avoids them.
+  result.AddConfigEntry("session.x64quantprecision", "1");
+  // One folds a zero Pad into MaxPool, whose padding is not zero. The other can swallow a Conv
+  // whose result is also an output.
+  result.AddConfigEntry("optimization.disable_specified_optimizers",
+                        "Pad_Fusion;ConvAddActivationFusion");
+  if (options.taps) result.Add(tap_domain());
+  for (const auto& [name, tensor] : options.initializers) {
+    std::vector<Ort::Value> values;
+    values.push_back(borrow(tensor));
+    result.AddExternalInitializers({name}, values);
+  }
+  return result;
 }
 
 std::vector<const char*> c_strings(const std::vector<std::string>& names) {
@@ -138,12 +177,13 @@ void Session::run(const TensorViews& tensors, const Visitor& visit) const {
       }
       inputs.push_back(borrow(found->second));
     }
+    tap_visitor = &visit;
     std::vector<Ort::Value> outputs = state_->session.Run(
         Ort::RunOptions{nullptr}, c_strings(state_->inputs).data(), inputs.data(), inputs.size(),
         c_strings(state_->outputs).data(), state_->outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Ort::Value output = std::move(outputs[i]);  // Freed as soon as it is visited.
-      visit(state_->outputs[i], to_view(output, state_->outputs[i], state_->where));
+      visit(state_->outputs[i], to_view(output.GetConst(), state_->outputs[i], state_->where));
     }
   } catch (const Ort::Exception& error) {
     throw Error(state_->where, fmt::format("ONNX Runtime cannot run it ({})", error.what()),

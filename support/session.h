@@ -22,9 +22,15 @@ struct TensorView {
 };
 using TensorViews = std::map<std::string, TensorView, std::less<>>;
 
+/// A node of this operator shows its input to `Session::run`'s visitor, under the node's name.
+/// Unlike an output, the tensor is seen while it is in cache, and is not kept until the run ends.
+inline constexpr const char* kTapDomain = "cimc";
+inline constexpr const char* kTapOperator = "Tap";
+
 struct SessionOptions {
   std::string where;      // Names the model in errors.
   bool optimize = false;  // Lets ONNX Runtime rewrite the graph: faster, but not bit for bit.
+  bool taps = false;      // Whether the model may have any.
   int threads = 1;
   /// The data of initializers that the model marks as external without naming a file. This saves
   /// serializing and parsing them. They must outlive the session.
@@ -42,7 +48,7 @@ class Session {
   /// Takes the model's inputs from `tensors` by name, and gives all its outputs. Thread-safe.
   Tensors run(const Tensors& tensors) const;
 
-  /// The same without copies. Each output's bytes last only until `visit` returns.
+  /// The same without copies, and with taps. A tensor's bytes last only until `visit` returns.
   using Visitor = std::function<void(const std::string& name, const TensorView& output)>;
   void run(const TensorViews& tensors, const Visitor& visit) const;
 

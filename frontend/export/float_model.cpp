@@ -57,18 +57,17 @@ class FloatWriter final : public GraphWriter {
     const Extent& out = output_extent(layer);
     const Shape shape{out.channels, layer.input.channels() / conv.groups, conv.y.kernel,
                       conv.x.kernel};
-    const auto bytes = std::as_bytes(std::span(conv.weights));
     const Frame window = frame(layer, conv.y, conv.x);
     if (conv.groups == 1 && covers_input(layer, conv.y, conv.x)) {
-      // These can be most of a model's weights, and ONNX Runtime would copy an initializer.
-      const Shape matrix{out.channels, element_count(shape) / out.channels};
-      const Name weights = extra_input(matrix);
-      model_.weights[weights] = {DType::kFloat32, matrix, bytes};
-      const Name y = op("Gemm", {reshape(input, {out.images, -1}), weights}, {{"transB", 1}});
+      const Name matrix = lent(conv.weights, {out.channels, element_count(shape) / out.channels});
+      const Name y = op("Gemm", {reshape(input, {out.images, -1}), matrix}, {{"transB", 1}});
       return affine(reshape(y, {out.images, out.channels, 1, 1}), tail.gain, tail.shift);
     }
-    std::vector<Name> inputs{crop(input, layer, window), external(shape)};
-    model_.initializers[inputs[1]] = {DType::kFloat32, shape, bytes};
+    // ONNX Runtime copies an initializer twice on the way to its blocked layout, which only pays
+    // on large maps.
+    const bool heavy = element_count(shape) > out.size();
+    std::vector<Name> inputs{crop(input, layer, window),
+                             heavy ? lent(conv.weights, shape) : initializer(conv.weights, shape)};
     const bool biased = tail.gain.empty() && !tail.shift.empty();
     if (biased) inputs.push_back(constant(tail.shift, {out.channels}));
     std::vector<Attribute> attributes = window_attributes(conv.y, conv.x, window.pads);
@@ -88,6 +87,19 @@ class FloatWriter final : public GraphWriter {
 
   Name apply(const Layer& layer, const Resample& taps, const Name& input) {
     return affine(resample(input, DType::kFloat32, layer, taps), layer.tail.gain, layer.tail.shift);
+  }
+
+  Name initializer(const std::vector<float>& weights, const Shape& shape) {
+    const Name name = external(shape);
+    model_.initializers[name] = {DType::kFloat32, shape, std::as_bytes(std::span(weights))};
+    return name;
+  }
+
+  /// Weights that are read where they lie.
+  Name lent(const std::vector<float>& weights, const Shape& shape) {
+    const Name name = extra_input(shape);
+    model_.weights[name] = {DType::kFloat32, shape, std::as_bytes(std::span(weights))};
+    return name;
   }
 
   Name window_sum(const Layer& layer, const Pool& pool, const Name& input) {
@@ -117,7 +129,7 @@ class FloatWriter final : public GraphWriter {
   }
 
   Name probe(const Name& v, ValueId id, bool argument = false) {
-    model_.probes.push_back({extra_output(v), &graph(), id, argument});
+    model_.probes.push_back({tap(v), &graph(), id, argument});
     return v;
   }
 

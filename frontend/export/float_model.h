@@ -10,7 +10,7 @@ namespace cimc {
 
 /// The fused network as a float ONNX model that shows every value. It borrows the weights.
 struct FloatModel {
-  /// An NCHW output of the model.
+  /// A tap on an NCHW tensor.
   struct Probe {
     std::string name;
     const Graph* graph = nullptr;

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <ranges>
 #include <set>
 
 #include "support/error.h"
 #include "support/overloaded.h"
+#include "support/session.h"
 
 namespace cimc {
 namespace {
@@ -72,11 +74,32 @@ void import_definitions(onnx::ModelProto& model, const onnx::ModelProto& part) {
   }
 }
 
+struct Tap {
+  std::string name, tensor;
+};
+
+/// ONNX Runtime starts from the last node that nothing reads, and runs just what that needs before
+/// it turns to the one before. So with the taps in reverse order, each runs once its tensor is
+/// made.
+void add_taps(onnx::ModelProto& model, std::span<const Tap> taps) {
+  onnx::OperatorSetIdProto& opset = *model.add_opset_import();
+  opset.set_domain(kTapDomain);
+  opset.set_version(1);
+  for (const Tap& tap : taps | std::views::reverse) {
+    onnx::NodeProto& node = *model.mutable_graph()->add_node();
+    node.set_domain(kTapDomain);
+    node.set_op_type(kTapOperator);
+    node.set_name(tap.name);
+    node.add_input(tap.tensor);
+  }
+}
+
 }  // namespace
 
 struct ModelWriter::State {
   onnx::ModelProto model;
   std::vector<TensorInfo> outputs;
+  std::vector<Tap> taps;
   std::set<std::string> reserved;
   std::string prefix;
   int64_t names_made = 0;
@@ -153,13 +176,8 @@ ModelWriter::Name ModelWriter::extra_input(const Shape& shape) {
   return info.name;
 }
 
-ModelWriter::Name ModelWriter::extra_output(const Name& x) {
-  const auto is_x = [&](const auto& info) { return info.name() == x; };
-  const bool taken =
-      state_->reserved.contains(x) || std::ranges::any_of(state_->graph().output(), is_x);
-  const TensorInfo info{.name = taken ? op("Identity", {x}) : x};
-  describe(*state_->graph().add_output(), info, false);
-  return info.name;
+ModelWriter::Name ModelWriter::tap(const Name& x) {
+  return state_->taps.emplace_back(fresh("tap"), x).name;
 }
 
 ModelWriter::Links ModelWriter::inline_model(std::string_view model_bytes, const Links& links) {
@@ -196,6 +214,11 @@ std::string ModelWriter::finish(const Links& links) {
     if (link->second == output.name) continue;  // It is an input as well.
     op("Identity", {link->second});
     graph.mutable_node()->rbegin()->set_output(0, output.name);
+  }
+  if (!state_->taps.empty()) {
+    // An output that nothing reads could come first, and every tensor would wait for its tap.
+    for (const TensorInfo& output : state_->outputs) tap(output.name);
+    add_taps(state_->model, state_->taps);
   }
   if (state_->model.ByteSizeLong() > size_t{std::numeric_limits<int32_t>::max()}) {
     throw Error(graph.name(), "as one ONNX file it would pass Protobuf's limit of 2 GiB",

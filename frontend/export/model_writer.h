@@ -52,9 +52,10 @@ class ModelWriter {
 
   /// A float32 initializer whose data the Session is given apart from the model.
   Name external(const Shape& shape);
-  /// A further float32 input or output.
+  /// A further float32 input.
   Name extra_input(const Shape& shape);
-  Name extra_output(const Name& x);
+  /// Has the Session show `x` as soon as it is made, under the name that this returns.
+  Name tap(const Name& x);
 
   /// Copies in a serialized model, which takes its inputs from `links`. Returns its outputs.
   Links inline_model(std::string_view model_bytes, const Links& links);

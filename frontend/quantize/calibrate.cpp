@@ -7,52 +7,41 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <ranges>
 
 #include "frontend/export/float_model.h"
 #include "frontend/quantize/grid.h"
+#include "frontend/quantize/summary.h"
 #include "support/error.h"
 #include "support/session.h"
 
 namespace cimc {
 namespace {
 
-/// Samples run side by side only while their feature maps together stay within this.
-constexpr int64_t kFeatureBudget = int64_t{256} << 20;
+/// Samples run side by side while their maps take no more than this and the size of the weights
+/// that need no copy. Two always may.
+constexpr int64_t kFeatureBudget = int64_t{96} << 20;
 
-/// One channel of one sample.
-struct Summary {
-  Span span = Span::none();
-  double mean = 0, power = 0;
-};
-
-Summary summarize(std::span<const float> plane) {
-  float low = plane[0];
-  float high = plane[0];
-  float sum = 0;
-  float squares = 0;
-#pragma omp simd reduction(min : low) reduction(max : high) reduction(+ : sum, squares)
-  for (size_t i = 0; i < plane.size(); ++i) {
-    const float x = plane[i];
-    low = x < low ? x : low;
-    high = x > high ? x : high;
-    sum += x;
-    squares += x * x;
+/// About the most bytes that ONNX Runtime holds for one sample: the maps that await a reader, and
+/// the newest a second time, in another layout.
+int64_t peak_feature_bytes(const Graph& graph) {
+  const auto bytes = [&](ValueId id) { return graph.values[id].extent.size() * 4; };
+  std::vector<bool> live(graph.values.size());
+  int64_t held = 0;
+  const auto hold = [&](ValueId id) {
+    if (!live[id]) held += bytes(id);
+    live[id] = true;
+  };
+  for (const Port& port : graph.outputs) hold(port.value);
+  int64_t peak = held;
+  for (const Layer& layer : graph.layers | std::views::reverse) {
+    hold(layer.output);
+    for (const Part& part : layer.input.parts) hold(part.value);
+    for (const Part& part : layer.operand.parts) hold(part.value);
+    peak = std::max(peak, held + bytes(layer.output));
+    held -= bytes(layer.output);
   }
-  const auto count = static_cast<double>(plane.size());
-  return {{low, high}, sum / count, squares / count};
-}
-
-std::vector<Summary> summarize(std::span<const float> elements, const Extent& extent) {
-  const int64_t pixels = extent.rows * extent.cols;
-  std::vector<Summary> channels(extent.channels);
-  for (int64_t plane = 0; plane < extent.images * extent.channels; ++plane) {
-    const Summary part = summarize(elements.subspan(plane * pixels, pixels));
-    Summary& channel = channels[plane % extent.channels];
-    channel.span = hull(channel.span, part.span);
-    channel.mean += part.mean / static_cast<double>(extent.images);
-    channel.power += part.power / static_cast<double>(extent.images);
-  }
-  return channels;
+  return peak;
 }
 
 /// The sums over all samples for one channel.
@@ -101,8 +90,10 @@ class Calibrator {
   explicit Calibrator(const Network& network)
       : network_(network),
         model_(float_model(network)),
-        session_(model_.bytes,
-                 {.where = network.name, .optimize = true, .initializers = model_.initializers}) {
+        session_(model_.bytes, {.where = network.name,
+                                .optimize = true,
+                                .taps = true,
+                                .initializers = model_.initializers}) {
     for (const FloatModel::Probe& probe : model_.probes) {
       probe_by_name_[probe.name] = totals_.size();
       totals_.emplace_back(value_of(probe).extent.channels);
@@ -112,9 +103,15 @@ class Calibrator {
 
   int64_t samples_at_once() const {
     int64_t bytes = 1;
-    for (const auto& probe : model_.probes) bytes += value_of(probe).extent.size() * 4;
+    for (const auto& step : network_.steps) {
+      if (const auto* graph = std::get_if<Graph>(&step)) {
+        bytes = std::max(bytes, peak_feature_bytes(*graph));
+      }
+    }
+    int64_t budget = kFeatureBudget;
+    for (const auto& [name, weights] : model_.weights) budget += std::ssize(weights.bytes);
     const int64_t threads = tbb::this_task_arena::max_concurrency();
-    return std::min(threads, std::max<int64_t>(kFeatureBudget / bytes, 2));
+    return std::min(threads, std::max<int64_t>(budget / bytes, 2));
   }
 
   /// Thread-safe.
@@ -127,7 +124,8 @@ class Calibrator {
     session_.run(inputs, [&](const std::string& name, const TensorView& output) {
       if (const auto probe = probe_by_name_.find(name); probe != probe_by_name_.end()) {
         observe(job, probe->second, output);
-      } else if (job.index == 0) {
+      } else if (job.index == 0 &&
+                 std::ranges::contains(network_.outputs, name, &TensorInfo::name)) {
         job.outputs[name] = output.copy();
       }
     });

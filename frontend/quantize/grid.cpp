@@ -3,6 +3,7 @@
 #include <llvm/ADT/DenseSet.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <iterator>
@@ -48,25 +49,49 @@ std::optional<Grid> fit(const std::vector<float>& levels) {
   return Grid{static_cast<float>(step), static_cast<float>(code - lowest)};
 }
 
+/// Distinct numbers other than zero. Nearly every pixel repeats an earlier one, which a small table
+/// shows without the mispredicted branches of a hash set.
+class DistinctNumbers {
+ public:
+  /// False once there are too many.
+  bool add(float x) {
+    constexpr uint32_t kGoldenRatio = 0x9E3779B1;
+    const auto bits = std::bit_cast<uint32_t>(x);
+    uint32_t& recent = recent_[bits * kGoldenRatio >> (32 - kTableBits)];
+    if (recent == bits || x == 0) return true;
+    recent = bits;
+    all_.insert(bits);
+    return all_.size() <= kMostLevels;
+  }
+
+  std::vector<float> sorted() const {
+    std::vector<float> numbers;
+    for (const uint32_t bits : all_) numbers.push_back(std::bit_cast<float>(bits));
+    std::ranges::sort(numbers);
+    return numbers;
+  }
+
+ private:
+  static constexpr int kTableBits = 13;
+  std::array<uint32_t, 1 << kTableBits> recent_{};
+  llvm::DenseSet<uint32_t> all_;
+};
+
 }  // namespace
 
 Levels::Levels(std::span<const float> elements, const Extent& extent) {
   const int64_t pixels = extent.rows * extent.cols;
-  std::vector<llvm::DenseSet<uint32_t>> seen(extent.channels <= kMostColours ? extent.channels : 1);
+  std::vector<DistinctNumbers> seen(extent.channels <= kMostColours ? extent.channels : 1);
   for (int64_t plane = 0; plane < extent.images * extent.channels; ++plane) {
     auto& set = seen[plane % seen.size()];
     for (const float x : elements.subspan(plane * pixels, pixels)) {
-      if (x != 0 && set.insert(std::bit_cast<uint32_t>(x)).second && set.size() > kMostLevels) {
+      if (!set.add(x)) {
         too_many_ = true;
         return;
       }
     }
   }
-  for (const auto& set : seen) {
-    std::vector<float>& levels = sets_.emplace_back();
-    for (const uint32_t bits : set) levels.push_back(std::bit_cast<float>(bits));
-    std::ranges::sort(levels);
-  }
+  for (const auto& set : seen) sets_.push_back(set.sorted());
 }
 
 void Levels::merge(const Levels& other) {

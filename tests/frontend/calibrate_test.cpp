@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <tbb/task_arena.h>
 
+#include <ranges>
+
 #include "quantize_fixture.h"
 #include "support/error.h"
 
@@ -36,6 +38,22 @@ TEST(Calibrate, GathersEachChannelBeforeAndAfterAFunction) {
   EXPECT_EQ(result.span.low, 2);
   EXPECT_EQ(result.mean, 4);
   EXPECT_EQ(result.variance, 4);
+}
+
+TEST(Calibrate, SummarizesEveryElementOfALargeOddMap) {
+  constexpr int64_t kRows = 67, kCols = 131, kPixels = kRows * kCols;
+  Net net;
+  const ValueId x = net.input({1, kRows, kCols, 1});
+  net.output(net.layer(Map{}, {x}, {1, kRows, kCols, 1}));
+  std::vector<float> ramp(kPixels);
+  std::ranges::copy(std::views::iota(1, kPixels + 1), ramp.begin());
+  const std::vector data{sample(net, ramp)};
+  SampleList samples(data);
+  const auto channel = calibrate(net.network, samples).values.at(&net.graph())[x].channels[0];
+  EXPECT_EQ(channel.span.low, 1);
+  EXPECT_EQ(channel.span.high, kPixels);
+  EXPECT_NEAR(channel.mean, (kPixels + 1) / 2.0, 0.01);
+  EXPECT_NEAR(channel.variance, (kPixels * kPixels - 1) / 12.0, 100);
 }
 
 TEST(Calibrate, RunsTheHostStepsBeforeAGraph) {
