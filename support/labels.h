@@ -7,8 +7,8 @@
 
 namespace cimc {
 
-/// The class of each sample, from an .npy, an .npz or a text file. Text has a class on each line,
-/// or a file's name and its class; named lines are put in the order of `sample_files`.
+/// The class of each sample, from an .npy, an .npz or a text file. Rows of text that name files
+/// are put in the order of `sample_files`.
 std::vector<int64_t> read_labels(const std::filesystem::path& path,
                                  std::span<const std::filesystem::path> sample_files = {});
 

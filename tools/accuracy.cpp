@@ -72,10 +72,12 @@ void TopMeter::add(const Tensors& outputs) {
 
 void TopMeter::finish() const {
   if (seen_ == std::ssize(labels_)) return;
+  const bool may_be_heading = std::ssize(labels_) == seen_ + 1 && labels_[0] == 0;
   throw Error(
       where_,
       fmt::format("has {} for {}", counted(std::ssize(labels_), "label"), counted(seen_, "sample")),
-      "give one for each sample");
+      may_be_heading ? "if the first 0 is a heading from pandas, save with header=False"
+                     : "give one for each sample");
 }
 
 }  // namespace cimc
