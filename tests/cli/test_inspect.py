@@ -104,7 +104,10 @@ def test_diff_accounts_for_each_change(cimc, demo, digital):
         assert sum(layer[key]["change"] for layer in result["layers"]) == pytest.approx(
             total["change"]
         )
-    assert "-> im2col" in cimc("diff", digital.program, other.program)
+    text = cimc("diff", digital.program, other.program)
+    assert "-> im2col" in text
+    assert f"A: {digital.program}, " in text and f"B: {other.program}, " in text
+    assert result["files"] == {"a": str(digital.program), "b": str(other.program)}
     count = len(digital.stats["layers"])
     assert f"{count} of {count} layers unchanged" in cimc("diff", digital.program, digital.program)
     small = cimc.compile(small_models.conv(), None, "--timing-only")

@@ -56,7 +56,8 @@ void diff(const DiffArguments& arguments) {
   Statistics before, after;
   tbb::parallel_invoke([&] { before = CompiledModel::load(arguments.before).statistics(); },
                        [&] { after = CompiledModel::load(arguments.after).statistics(); });
-  finish(arguments.json ? diff_json(before, after) : diff_text(before, after));
+  const DiffFiles files{arguments.before.string(), arguments.after.string()};
+  finish(arguments.json ? diff_json(before, after, files) : diff_text(before, after, files));
 }
 
 void report(const ReportArguments& arguments) {

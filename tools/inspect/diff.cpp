@@ -99,7 +99,7 @@ Json changes_json(const Cost& a, const Cost& b) {
 
 }  // namespace
 
-std::string diff_text(const Statistics& before, const Statistics& after) {
+std::string diff_text(const Statistics& before, const Statistics& after, const DiffFiles& files) {
   Table table({"layer", ">cycles A", ">B", ">change", ">uJ A", ">B", ">change", ">DRAM A", ">B",
                ">change", "plan"});
   int64_t same = 0;
@@ -118,18 +118,20 @@ std::string diff_text(const Statistics& before, const Statistics& after) {
                change_text(microjoules(a), microjoules(b)), bytes_text(a_bytes),
                bytes_text(b_bytes), change_text(a_bytes, b_bytes), plan});
   }
-  return fmt::format("A: {}B: {}\n{}\n{}  {} of {} unchanged\n", summary_title(before),
-                     summary_title(after), total_table(before, after).text("  "),
+  return fmt::format("A: {}, {}B: {}, {}\n{}\n{}  {} of {} unchanged\n", printable(files.before),
+                     summary_title(before), printable(files.after), summary_title(after),
+                     total_table(before, after).text("  "),
                      same < std::ssize(pairs) ? table.text("  ") + '\n' : "", same,
                      counted(std::ssize(pairs), "layer"));
 }
 
-std::string diff_json(const Statistics& before, const Statistics& after) {
+std::string diff_json(const Statistics& before, const Statistics& after, const DiffFiles& files) {
   const auto layer = [&](const LayerPair& pair) {
     return Json::object({{"name", pair.name()}, {"plan", plan_change(before, after, pair)}})
         .with(changes_json(cost_of(pair.before), cost_of(pair.after)));
   };
-  return Json::object({{"total", changes_json(before, after)},
+  return Json::object({{"files", Json::object({{"a", files.before}, {"b", files.after}})},
+                       {"total", changes_json(before, after)},
                        {"layers", Json::array(pair_layers(before, after), layer)}})
       .pretty();
 }
