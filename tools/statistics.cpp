@@ -215,6 +215,7 @@ class Gatherer {
     const Target& target = program_.target;
     result_.model = debug_.model;
     result_.target = target.name;
+    result_.analog = target.analog.has_value();
     result_.batch = program_.batch;
     result_.latency_ms = ratio(timing_.cycles, target.clock_mhz * 1e3);
     result_.samples_per_second = ratio(program_.batch * 1e3, result_.latency_ms);

@@ -60,6 +60,7 @@ struct OutputNoise {
 
 struct Statistics : Cost {
   std::string model, target;
+  bool analog = false;
   int64_t batch = 1;
   double latency_ms = 0, samples_per_second = 0, energy_uj = 0;
   int64_t code_bytes = 0;

@@ -102,8 +102,8 @@ void add_compile_rows(Table& table, const Statistics& statistics) {
   table.add({"code", bytes_text(statistics.code_bytes)});
   for (const OutputNoise& output : statistics.output_noise) {
     table.add({"signal/noise",
-               fmt::format("{} on {}, for the ideal chip{}", decibel_text(output.snr_db),
-                           shortened(output.name),
+               fmt::format("{} on {}{}{}", decibel_text(output.snr_db), shortened(output.name),
+                           statistics.analog ? ", for the ideal chip" : "",
                            output.snr_db < kNoisyOutputDb ? " (poor: see cimc check)" : "")});
   }
 }

@@ -8,11 +8,14 @@
 #include <cmath>
 #include <memory>
 #include <ranges>
+#include <set>
 
 #include "frontend/export/float_model.h"
+#include "frontend/quantize/channels.h"
 #include "frontend/quantize/grid.h"
 #include "frontend/quantize/summary.h"
 #include "support/error.h"
+#include "support/log.h"
 #include "support/session.h"
 
 namespace cimc {
@@ -85,6 +88,27 @@ void refuse_non_finite(const Job& job) {
   }
 }
 
+/// An integer input that never changes may be a mask, so it passes if another input varies.
+void warn_of_constant_data(const Tensors& first, const std::set<std::string>& varied,
+                           int64_t samples) {
+  bool named = false;
+  for (const auto& [name, tensor] : first) {
+    const bool may_be_mask = !is_float(tensor.type) && !varied.empty();
+    if (varied.contains(name) || tensor.bytes.empty() || may_be_mask) continue;
+    const Tensor floats = cast(tensor, DType::kFloat32);
+    const std::span<const float> elements = floats.as<float>();
+    if (!is_uniform(elements)) continue;
+    log_warning(
+        fmt::format("input '{}' is {} throughout the calibration data, so the scales will "
+                    "suit no other; give real samples, or --timing-only",
+                    name, elements[0]));
+    named = true;
+  }
+  if (!named && varied.empty() && samples > 1) {
+    log_warning(fmt::format("all {} calibration samples are the same; give varied ones", samples));
+  }
+}
+
 class Calibrator {
  public:
   explicit Calibrator(const Network& network)
@@ -146,6 +170,9 @@ class Calibrator {
       }
       levels_[probe].merge(job.levels[probe]);
     }
+    for (const auto& [name, first] : result_.reference.inputs) {
+      if (job.inputs.at(name).bytes != first.bytes) varied_inputs_.insert(name);
+    }
     if (result_.samples++ == 0) result_.reference = {std::move(job.inputs), std::move(job.outputs)};
   }
 
@@ -153,6 +180,7 @@ class Calibrator {
     if (result_.samples == 0) {
       throw Error(network_.name, "the calibration data has no samples", "give at least one");
     }
+    warn_of_constant_data(result_.reference.inputs, varied_inputs_, result_.samples);
     for (size_t i = 0; i < totals_.size(); ++i) {
       const FloatModel::Probe& probe = model_.probes[i];
       std::vector<Statistics>& values = result_.values[probe.graph];
@@ -193,6 +221,7 @@ class Calibrator {
   std::map<std::string, size_t> probe_by_name_;
   std::vector<std::vector<Totals>> totals_;
   std::vector<Levels> levels_;
+  std::set<std::string> varied_inputs_;  // That differ between samples.
   Calibration result_;
 };
 

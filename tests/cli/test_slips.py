@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from small_models import conv, echo, parse, uniform
+from small_models import conv, echo, parse, two_inputs, uniform
 
 
 def warnings(cimc, *args):
@@ -87,3 +87,32 @@ def test_messages_say_what_is_meant(cimc, demo):
     assert "no work for the accelerator" in text and "samples/s" not in text
     text = cimc("compile", demo.model, "--calib", demo.calib, "--target", "pcm-64", *out)
     assert "for the ideal chip" in text
+    text = cimc("compile", demo.model, "--calib", demo.calib, *out)
+    assert "signal/noise" in text and "ideal" not in text
+
+
+def test_constant_calibration_data_warns(cimc):
+    x, model = uniform(4, 3, 6, 5), cimc.file(two_inputs())
+
+    def compile_with(a, b):
+        data = cimc.file({"a": a, "b": b})
+        return warnings(cimc, "compile", model, "--calib", data, "-o", cimc.path(".cim"))
+
+    other = uniform(4, 4, 4, 3)
+    assert not compile_with(x, other)
+    assert not compile_with(x[:1], other[:1])
+    [line] = compile_with(np.zeros_like(x), other)
+    assert "input 'a' is 0 throughout" in line
+    [line] = compile_with(x[[0, 0, 0]], other[[0, 0, 0]])
+    assert "all 3 calibration samples are the same" in line
+
+
+@pytest.mark.parametrize("axis", ["rows", "cols"])
+def test_resizing_the_arrays_alone_names_the_block(cimc, axis):
+    command = ["compile", cimc.file(conv()), "--timing-only", "-o", cimc.path(".cim"), "--set"]
+    size, block = f"array.{axis}", f"array.block_{axis}"
+    assert f"set {block} to 64" in cimc.error(*command, f"{size}=64")
+    [line] = warnings(cimc, *command, f"{size}=512")
+    assert f"{size} is 512, but {block} stays" in line
+    assert not warnings(cimc, *command, f"{size}=512", "--set", f"{block}=64")
+    assert not warnings(cimc, *command, "sram.kib=64", "--target", "flash-tiny")

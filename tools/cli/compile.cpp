@@ -3,11 +3,13 @@
 #include "support/log.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
+#include "tools/target_advice.h"
 
 namespace cimc::cli {
 
 void compile(const CompileArguments& arguments) {
   const Target target = load_target(arguments.target, arguments.settings);
+  warn_of_unchanged_block(target, arguments.settings);
   const bool built_in = builtin_target_text(arguments.target).has_value();
   Outputs outputs({arguments.model, arguments.calibration,
                    built_in ? std::optional<Path>{} : arguments.target});

@@ -7,6 +7,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
 #include "tools/json.h"
+#include "tools/target_advice.h"
 
 namespace cimc::cli {
 namespace {
@@ -48,6 +49,7 @@ std::string markdown_cell(std::string_view text) {
 void targets(const TargetsArguments& arguments) {
   if (arguments.target) {
     const Target target = load_target(*arguments.target, arguments.settings);
+    warn_of_unchanged_block(target, arguments.settings);
     if (arguments.json) finish(target_json(target).pretty());
     const auto text = builtin_target_text(*arguments.target);
     finish(text && arguments.settings.empty() ? std::string(*text) : to_toml(target));

@@ -17,6 +17,7 @@
 #include "support/labels.h"
 #include "tools/accuracy.h"
 #include "tools/driver.h"
+#include "tools/target_advice.h"
 
 namespace nb = nanobind;
 
@@ -216,11 +217,15 @@ void bind_targets(nb::module_& m) {
       .def("to_toml", [](const Target& target) { return to_toml(target); });
   m.def("builtin_targets", &builtin_targets);
   m.def("load_target", [](const Path& name_or_file, const Settings& settings) {
-    return load_target(name_or_file.native(), settings);
+    Target target = load_target(name_or_file.native(), settings);
+    warn_of_unchanged_block(target, settings);
+    return target;
   });
   m.def("parse_target",
         [](std::string_view toml, std::string_view where, const Settings& settings) {
-          return parse_target(toml, where, settings);
+          Target target = parse_target(toml, where, settings);
+          warn_of_unchanged_block(target, settings);
+          return target;
         });
 }
 
