@@ -1,13 +1,12 @@
 #include "frontend/import.h"
 
-#include <fmt/format.h>
 #include <llvm/ADT/SetVector.h>
 
 #include "frontend/lower/operators.h"
 #include "frontend/lower/partition.h"
+#include "frontend/source/fingerprint.h"
 #include "frontend/source/onnx_io.h"
 #include "frontend/source/simplify.h"
-#include "support/error.h"
 
 namespace cimc {
 
@@ -39,17 +38,16 @@ const std::vector<std::string>& SourceModel::weight_files() const {
   return state_->graph.weight_files;
 }
 
+uint64_t SourceModel::fingerprint() const { return importer::fingerprint(state_->graph); }
+
+bool SourceModel::has_tensor(std::string_view name) const {
+  return state_->graph.by_name.contains(name);
+}
+
 std::string SourceModel::serialize(const std::vector<std::string>& extra_outputs) const {
   importer::SourceGraph graph = state_->graph;  // The copy shares the weights.
   llvm::SetVector<importer::TensorId> outputs(llvm::from_range, graph.outputs);
-  for (const std::string& name : extra_outputs) {
-    const auto found = graph.by_name.find(name);
-    if (found == graph.by_name.end()) {
-      throw Error(graph.path, fmt::format("it has no tensor '{}'", name),
-                  "give the model that the program was compiled from");
-    }
-    outputs.insert(found->second);
-  }
+  for (const std::string& name : extra_outputs) outputs.insert(graph.by_name.at(name));
   make_weights_unsigned(graph);
   return write_model(graph, graph.nodes, outputs.getArrayRef());
 }

@@ -31,7 +31,13 @@ class SourceModel {
   /// The files that its external data came from.
   const std::vector<std::string>& weight_files() const;
 
-  /// The model with its data inlined and the named tensors as further outputs, for a Session.
+  /// Tells models apart by their operators and weights.
+  uint64_t fingerprint() const;
+
+  bool has_tensor(std::string_view name) const;
+
+  /// The model with its data inlined and the named tensors of its own as further outputs, for a
+  /// Session.
   std::string serialize(const std::vector<std::string>& extra_outputs = {}) const;
 
   /// Simplifies, partitions and fuses. The weights move into the result.

@@ -113,6 +113,8 @@ Ort::SessionOptions to_ort(const SessionOptions& options) {
   result.AddConfigEntry("session.intra_op.allow_spinning", "0");
   // Without VNNI, x86 saturates uint8 by int8 products. Where it optimizes, this avoids them.
   result.AddConfigEntry("session.x64quantprecision", "1");
+  // Fused with its QuantizeLinear, a Softmax gives results far from the model's own.
+  result.AddConfigEntry("session.disable_quant_qdq", "1");
   // One folds a zero Pad into MaxPool, whose padding is not zero. The other can swallow a Conv
   // whose result is also an output.
   result.AddConfigEntry("optimization.disable_specified_optimizers",

@@ -17,6 +17,7 @@
 #include "support/files.h"
 #include "support/log.h"
 #include "tools/accuracy.h"
+#include "tools/provenance.h"
 #include "tools/simulate.h"
 
 namespace cimc {
@@ -193,6 +194,7 @@ struct QuantizedModel::State {
   Network network;
   Preprocessing preprocessing;
   std::vector<std::string> weight_files;
+  uint64_t fingerprint = 0;
   std::shared_ptr<const Reference> reference;
   std::vector<Tensors> adc_samples;  // The first few of the calibration data.
 
@@ -229,6 +231,7 @@ QuantizedModel QuantizedModel::from(const ModelSource& model, const QuantizeOpti
   auto state = std::make_shared<State>();
   state->preprocessing = options.preprocessing;
   state->weight_files = source.weight_files();
+  if (!options.timing_only) state->fingerprint = source.fingerprint();
   Network& network = state->network = staged("importing", [&] {
     return std::move(source).import({.shapes = settled_shapes(declared, inputs),
                                      .strict = options.strict,
@@ -250,6 +253,7 @@ CompiledModel QuantizedModel::compile(const Target& target, const PlanOptions& o
   const Network& network = state_->network;
   Program program = staged("planning", [&] { return plan(network, target, options); });
   program.preprocessing = state_->preprocessing;
+  if (!network.timing_only) record_source(program, state_->fingerprint);
   auto compiled = check_own(
       [&] { return std::make_shared<CompiledModel::State>(std::move(program), network.name); });
   compiled->reference = state_->reference;

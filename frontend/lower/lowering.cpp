@@ -120,8 +120,11 @@ void Lowering::define(TensorId id, View view) {
   const std::optional<Draft::Cover> whole = draft.cover(view);
   if (whole && draft.values[whole->value].layer != kAbsent) {
     Value& value = draft.values[whole->value].value;
-    if (!value.source) value.name = tensor.name;
-    if (!value.source && tensor.original && is_float(tensor.type)) {
+    // A tensor of the value's own codes serves as its twin until one of real numbers comes.
+    const bool has_twin = value.source && is_float(value.source->tensor.type);
+    const bool holds_codes = view.coding && view.coding == draft.values[whole->value].coding();
+    if (!has_twin) value.name = tensor.name;
+    if (!has_twin && tensor.original && (is_float(tensor.type) || holds_codes)) {
       value.source = make_edge(tensor.info(), view.layout);
       value.source_channels = whole->places;
       if (std::ranges::is_sorted(whole->places)) value.source_channels.clear();

@@ -1,5 +1,6 @@
 """compile, run, check, targets and ops."""
 
+import json
 import os
 import pty
 import re
@@ -269,3 +270,24 @@ def test_ops_lists_the_same_in_each_form(cimc):
     assert "Conv" in operators
     assert all(op in cimc("ops") for op in operators[:3])
     assert len(cimc("ops", "--markdown").splitlines()) == len(operators) + 2
+
+
+def test_check_notices_other_weights_but_not_other_storage(cimc):
+    model, data = small_models.conv(), cimc.file({"x": uniform(4, 3, 6, 5)})
+    program = cimc.compile(model, data).program
+
+    def check(path):
+        done = cimc.attempt("check", path, program, "--input", data, "--json")
+        assert json.loads(done.stdout)["other_model"] == ("was not compiled from" in done.stderr)
+        return done.stderr
+
+    retrained = small_models.conv()
+    weights = uniform(4, 3, 3, 3)
+    weights[3, 2, 2, 2] += 0.01
+    retrained.graph.initializer[0].raw_data = weights.tobytes()
+    assert "was not compiled from" in check(cimc.file(retrained))
+    model.doc_string = "Saved again."
+    onnx.save(model, moved := cimc.path(".onnx"), save_as_external_data=True, size_threshold=0)
+    assert check(moved) == ""
+    wider = cimc.file(small_models.conv("1, 3, 6, 6"))
+    assert "compiled from" in cimc.error("check", wider, program, "--input", data)

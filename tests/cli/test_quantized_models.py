@@ -47,6 +47,26 @@ def test_a_quantized_model_keeps_its_scales_and_needs_no_samples(cimc, form, cod
     assert host_ops(built) == []
     assert built.decibels(n.test) >= 45  # Scales of our own would give about 30.
 
+    def layer_noise(model):
+        report = cimc.json("check", model, built.program, "--input", cimc.file(n.test))
+        figures = [layer["snr_db"] or np.inf for layer in report["layers"] if "snr_db" in layer]
+        assert len(figures) >= len(report["layers"]) - 2  # Copies for the Concat have no twins.
+        return figures
+
+    assert min(layer_noise(path)) > 40
+    if form == q.QuantFormat.QDQ:
+        assert all(20 < figure < 55 for figure in layer_noise(source))
+
+
+def test_check_runs_a_quantized_softmax_as_it_is_written(cimc):
+    n, path = Net("softmax"), cimc.path(".onnx")
+    x = n.op("Flatten", n.conv(n.input(4, 1, 1), cout=12, gain=20))
+    source = cimc.file(n.model(n.op("Softmax", x)))
+    q.quantize_static(source, path, Reader(n.calibration["x"]))
+    built = cimc.compile(path)
+    report = cimc.json("check", path, built.program, "--input", cimc.file(n.test))
+    assert list(report["output_snr_db"].values()) == [None]  # Infinite.
+
 
 def test_check_is_not_misled_by_saturating_products(cimc):
     n = Net("saturating")

@@ -15,6 +15,7 @@
 #include "support/session.h"
 #include "tools/accuracy.h"
 #include "tools/inspect/layers.h"
+#include "tools/provenance.h"
 #include "tools/simulate.h"
 
 namespace cimc {
@@ -57,6 +58,27 @@ class OutputMeter {
               "name the model that the program was compiled from");
 }
 
+/// The model's name for a layer's twin. In a QDQ model from ONNX Runtime it has a suffix, and
+/// without it the name is the float model's.
+std::optional<std::string> find_twin(const SourceModel& source, const DebugInfo::Layer& layer) {
+  if (!layer.source) return std::nullopt;
+  const std::string& name = layer.source->tensor.name;
+  for (const std::string_view suffix : {"", "_DequantizeLinear_Output"}) {
+    if (!name.ends_with(suffix)) continue;
+    std::string stem = name.substr(0, name.size() - suffix.size());
+    if (source.has_tensor(stem)) return stem;
+  }
+  return std::nullopt;
+}
+
+/// A quantized model's own codes as the numbers that they stand for.
+Tensor decode(const Tensor& codes, const Quantization& quantization) {
+  const int32_t zero = quantization.zero + (codes.type == DType::kInt8 ? INT8_MIN : 0);
+  Tensor real = cast(codes, DType::kFloat32);
+  for (float& x : real.as<float>()) x = (x - static_cast<float>(zero)) * quantization.scale.at(0);
+  return real;
+}
+
 class Checker {
  public:
   Checker(const std::filesystem::path& source, const CompiledModel& model,
@@ -69,9 +91,6 @@ class Checker {
     if (options.labels) {
       top_.emplace(read_labels(*options.labels, list_data_files(options.input)),
                    options.labels->string(), program_.outputs);
-    }
-    for (int64_t i = 0; i < std::ssize(program_.debug.layers); ++i) {
-      if (program_.debug.layers[i].source) twinned_.push_back(i);
     }
   }
 
@@ -93,20 +112,40 @@ class Checker {
 
   const DebugInfo::Layer& twinned(size_t i) const { return program_.debug.layers[twinned_[i]]; }
 
-  Session open_float_model() const {
+  bool has_fixed_size(const std::string& output) const {
+    const auto info = std::ranges::find(program_.outputs, output, &TensorInfo::name);
+    return !info->shape.empty() && !std::ranges::contains(info->shape, -1);
+  }
+
+  Session open_float_model() {
     const Progress progress("reading the model");
     const SourceModel source = SourceModel::load(source_, /*allow_missing_weights=*/false);
+    result_.other_model = has_other_source(program_, source.fingerprint());
+    const std::vector<TensorInfo> declared = source.inputs();
     for (const TensorInfo& input : program_.inputs) {
-      if (std::ranges::contains(source.inputs(), input.name, &TensorInfo::name)) continue;
-      not_the_source(source_, model_, input.name);
+      const auto takes_it = [&](const TensorInfo& own) {
+        const auto allows = [](int64_t own_size, int64_t size) {
+          return own_size < 0 || own_size == size;
+        };
+        return own.name == input.name && (!result_.other_model || own.shape.empty() ||
+                                          std::ranges::equal(own.shape, input.shape, allows));
+      };
+      if (std::ranges::none_of(declared, takes_it)) not_the_source(source_, model_, input.name);
     }
-    std::vector<std::string> twins;
-    for (size_t i = 0; i < twinned_.size(); ++i) {
-      const std::string& name = twinned(i).source->tensor.name;
-      if (!std::ranges::contains(twins, name)) twins.push_back(name);
+    if (result_.other_model) {
+      log_warning(
+          fmt::format("{} was not compiled from {}: the operators or weights differ, and "
+                      "that counts as noise here",
+                      model_.name(), source_.string()));
+    }
+    for (const auto& [i, layer] : std::views::enumerate(program_.debug.layers)) {
+      if (std::optional<std::string> name = find_twin(source, layer)) {
+        twinned_.push_back(i);
+        twin_names_.push_back(*std::move(name));
+      }
     }
     const int threads = tbb::this_task_arena::max_concurrency();
-    return {source.serialize(twins),
+    return {source.serialize(twin_names_),
             {.where = source_.string(), .optimize = true, .threads = threads}};
   }
 
@@ -124,7 +163,11 @@ class Checker {
       if (run == 0) warn_of_clipping(program_, sample);
       Tensors want = session.run(sample);
       for (auto& [name, output] : got.outputs) {
-        if (!want.contains(name)) not_the_source(source_, model_, name);
+        const auto wanted = want.find(name);
+        if (wanted == want.end() ||
+            (result_.other_model && has_fixed_size(name) && wanted->second.shape != output.shape)) {
+          not_the_source(source_, model_, name);
+        }
         drop_padding(output, reader, run);
       }
       Tensors want_outputs;
@@ -151,7 +194,7 @@ class Checker {
                if (float_top) float_top->add(want);
                tbb::this_task_arena::isolate([&] {
                  tbb::parallel_for(size_t{0}, layers.size(), [&](size_t i) {
-                   compare_layer(twinned(i), all, got.layers[i], layers[i]);
+                   compare_layer(twinned(i), all.at(twin_names_[i]), got.layers[i], layers[i]);
                  });
                });
              });
@@ -160,17 +203,17 @@ class Checker {
     blame_layers(layers);
   }
 
-  void compare_layer(const DebugInfo::Layer& layer, const Tensors& all, const Tensor& codes,
+  void compare_layer(const DebugInfo::Layer& layer, const Tensor& twin, const Tensor& codes,
                      NoiseMeter& meter) const {
     const TensorInfo& info = layer.source->tensor;
-    const auto twin = all.find(info.name);
-    if (twin == all.end() ||
-        element_count(twin->second.shape) != element_count(layer.source->view)) {
-      not_the_source(source_, model_, info.name);
+    // Another model may use the name for something else, and its codes have scales of their own.
+    if (element_count(twin.shape) != element_count(layer.source->view) ||
+        (result_.other_model && !is_float(twin.type))) {
+      return;
     }
-    // A quantized model's own integer tensors are codes, and not the numbers that they stand for.
-    if (!is_float(twin->second.type)) return;
-    const Tensor want = cast(twin->second, DType::kFloat32), got = dequantize(layer, codes);
+    const Tensor want =
+        is_float(twin.type) ? cast(twin, DType::kFloat32) : decode(twin, layer.quantization);
+    const Tensor got = dequantize(layer, codes);
     const std::span<const float> wanted = want.as<float>(), given = got.as<float>();
     const std::vector<int64_t> indices = source_indices(layer);
     NoiseMeter sums = meter;
@@ -261,8 +304,9 @@ class Checker {
   const CheckOptions& options_;
   SimulatorOptions chip_;
   std::optional<TopMeter> top_;
-  std::vector<int64_t> twinned_;  // The layers whose outputs the source model has too.
-  std::vector<Tensors> kept_;     // The first few samples.
+  std::vector<int64_t> twinned_;         // The layers whose outputs the source model has too.
+  std::vector<std::string> twin_names_;  // Its name for each.
+  std::vector<Tensors> kept_;            // The first few samples.
   CheckResult result_;
 };
 

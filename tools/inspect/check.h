@@ -37,6 +37,7 @@ struct CheckResult {
     std::vector<OutputNoise> outputs;  // Against the float model.
     std::optional<double> top1;
   };
+  bool other_model = false;  // The program was compiled from another.
   int64_t samples = 0;
   std::optional<double> float_top1;
   Chip ideal;

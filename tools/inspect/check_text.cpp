@@ -84,7 +84,9 @@ std::string to_text(const CheckResult& result) {
         counted(result.analog_samples, "sample"), cause_table("effect", result.effects).text("  "),
         cause_table("worst layers", worst).text("  "));
   }
-  return text + fmt::format("Outputs against the float model on {}\n{}",
+  return text + fmt::format("Outputs against {} on {}\n{}",
+                            result.other_model ? "a model that the program was not compiled from,"
+                                               : "the float model",
                             counted(result.samples, "sample"), output_table(result).text("  "));
 }
 
@@ -98,7 +100,8 @@ std::string to_json(const CheckResult& result) {
   const auto cause_object = [](const AnalogCause& cause) {
     return Json::object({{"name", cause.name}, {"snr_db", cause.snr_db}});
   };
-  Json json = Json::object({{"samples", result.samples}}).with(chip_json(result.ideal));
+  Json json = Json::object({{"samples", result.samples}, {"other_model", result.other_model}})
+                  .with(chip_json(result.ideal));
   if (result.float_top1) json.set("float_top1", *result.float_top1);
   json.set("worst_layers", Json::array(worst_layers(result), [](const auto& l) { return l.name; }));
   json.set("layers", Json::array(result.layers, layer_object));
