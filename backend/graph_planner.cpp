@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "midend/pipeline.h"
 
@@ -27,19 +28,29 @@ void GraphPlanner::add_if_new(std::vector<GraphPlan>& plans, Schedule schedule) 
                    std::move(*memory)});
 }
 
-std::vector<GraphPlan> GraphPlanner::shortlist(ScheduleKind kind) {
+void GraphPlanner::add_best(std::vector<GraphPlan>& plans, std::vector<Schedule> schedules,
+                            size_t count) {
   constexpr double kWithinError = 1.03;  // Of the cost model, between plans that are much alike.
-  constexpr size_t kMostPlans = 2;
   const Estimator& estimator = scheduler_.estimator();
-  std::vector<GraphPlan> plans;
+  const size_t most = plans.size() + count;
+  const double best = schedules.empty() ? 0 : estimator.score(schedules[0].estimate);
+  for (Schedule& schedule : schedules) {
+    if (estimator.score(schedule.estimate) > kWithinError * best || plans.size() == most) break;
+    add_if_new(plans, std::move(schedule));
+  }
+}
+
+std::vector<GraphPlan> GraphPlanner::shortlist(ScheduleKind kind) {
   // The schedule counts bytes. Where the holes between them defeat it, it is given fewer.
-  for (int64_t capacity = target_.sram.bytes(); plans.empty(); capacity -= ceil_div(capacity, 12)) {
-    std::vector<Schedule> schedules = scheduler_.propose(kind, capacity);
-    const double limit = kWithinError * estimator.score(schedules[0].estimate);
-    for (Schedule& schedule : schedules) {
-      if (estimator.score(schedule.estimate) > limit || plans.size() == kMostPlans) break;
-      add_if_new(plans, std::move(schedule));
-    }
+  int64_t capacity = target_.sram.bytes();
+  const auto shrink = [&] { return std::exchange(capacity, capacity - ceil_div(capacity, 12)); };
+  std::vector<GraphPlan> plans;
+  while (plans.empty()) add_best(plans, scheduler_.propose(kind, shrink()), 2);
+
+  const auto is_tight = [](const GraphPlan& plan) { return plan.memory.is_tight; };
+  const int retries = kind == ScheduleKind::kAuto ? 2 : 0;
+  for (int retry = 0; retry < retries && std::ranges::all_of(plans, is_tight); ++retry) {
+    add_best(plans, scheduler_.try_propose(kind, shrink()), 1);
   }
   return plans;
 }
@@ -64,11 +75,13 @@ std::vector<GraphPlan> GraphPlanner::frugal(const Schedule& fastest) {
 
 std::vector<GraphPlan> GraphPlanner::smaller(double estimated_cycles) {
   constexpr double kBrief = 30000, kClose = 1.15;
-  constexpr int64_t kSmallest = int64_t{32} * 1024, kLargest = int64_t{512} * 1024;
+  constexpr int64_t kFewLayers = 16, kKib = 1024;
   std::vector<GraphPlan> plans;
-  if (estimated_cycles > kBrief) return plans;
-  for (int64_t capacity = kLargest; capacity >= kSmallest; capacity /= 2) {
-    if (capacity >= target_.sram.bytes()) continue;
+  const bool is_brief = estimated_cycles <= kBrief;
+  if (!is_brief && flow_.layer_count() > kFewLayers) return plans;
+  for (int64_t capacity = is_brief ? 32 * kKib : 512 * kKib;
+       capacity < target_.sram.bytes() && capacity <= (is_brief ? 512 : 4096) * kKib;
+       capacity *= 2) {
     for (const ScheduleKind kind : {ScheduleKind::kAuto, ScheduleKind::kThreshold}) {
       std::vector<Schedule> schedules = scheduler_.try_propose(kind, capacity);
       if (schedules.empty() || schedules[0].estimate.cycles > kClose * estimated_cycles) continue;

@@ -21,8 +21,8 @@ class GraphPlanner {
   /// If `fastest` sends features through DRAM, a plan that takes less energy and may be as fast.
   std::vector<GraphPlan> frugal(const Schedule& fastest);
 
-  /// For a brief program, the best plans for smaller SRAMs. Where stalls of a few hundred cycles
-  /// decide, the cost model cannot see that a finer split overlaps better.
+  /// For a brief or shallow program, the best plans for smaller SRAMs. Where a few stalls decide,
+  /// the cost model cannot see that a finer split overlaps better.
   std::vector<GraphPlan> smaller(double estimated_cycles);
 
   /// Plans that overlap the layers of a target that is programmed once, if any fits.
@@ -31,6 +31,9 @@ class GraphPlanner {
  private:
   /// Completes the schedule to a plan, unless `plans` has it or its memory cannot be planned.
   void add_if_new(std::vector<GraphPlan>& plans, Schedule schedule);
+
+  /// Adds up to `count` of the schedules that may be as good as their first.
+  void add_best(std::vector<GraphPlan>& plans, std::vector<Schedule> schedules, size_t count);
 
   const Target& target_;
   int64_t first_layer_;

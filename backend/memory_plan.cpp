@@ -219,6 +219,7 @@ std::optional<MemoryPlan> plan_memory(const Dataflow& flow, const Schedule& sche
            allocator.run_piece(piece, touches[piece], blockings[piece].cost.scratch_bytes)) {
       ++piece;
     }
+    plan.is_tight = !roving;
     if (piece == std::ssize(touches)) return plan;
   }
   return std::nullopt;

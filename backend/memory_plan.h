@@ -48,6 +48,7 @@ struct MemoryPlan {
   std::vector<PieceMemory> pieces;
   std::vector<Allocation> allocations;
   int64_t peak_bytes = 0;
+  bool is_tight = false;  // It fits only by reusing bytes at once, so their writers often wait.
 };
 
 /// Gives every row its place in the SRAM. Nothing if the free space gets too broken up.
