@@ -111,8 +111,11 @@ std::vector<Mapping> shortlist(std::vector<Mapping> mappings, const ConvShape& s
 /// The zeros of a tile are cells too, and on most analog devices each adds errors but no signal, so
 /// the automatic choice keeps them in the minority. Each of a tile's pixels also has errors of its
 /// own, which lay a pattern over the map; a kernel of few weights averages too few to bear that.
-std::vector<Mapping> quiet_enough(std::vector<Mapping> mappings, const Target& target,
-                                  const PlanOptions& plan) {
+/// On large maps such care would take most of the network's time, for a fraction of a decibel.
+std::vector<Mapping> quiet_enough(std::vector<Mapping> mappings, const ConvShape& shape,
+                                  const Target& target, const PlanOptions& plan) {
+  constexpr int64_t kLargeMap = int64_t{64} * 64;
+  if (shape.y.outputs * shape.x.outputs > kLargeMap) return mappings;
   const bool zeros_are_noisy = target.analog && target.analog->device != "sonos";
   const auto is_noisy = [](const Mapping& m) {
     constexpr int64_t kFewWeights = 32;
@@ -274,7 +277,7 @@ Placement place(const Network& network, const Target& target, const PlanOptions&
   for (auto&& [tenant, count] : std::views::zip(tenants, images)) {
     const auto all = mapping_candidates(tenant.shape, target, options, tenant.layer->name);
     for (const Mapping& mapping :
-         shortlist(quiet_enough(all, target, options), tenant.shape, target))
+         shortlist(quiet_enough(all, tenant.shape, target, options), tenant.shape, target))
       add_options(tenant, mapping, count, target, options);
     if (tenant.options.empty()) {
       throw Error(fmt::format("layer '{}'", tenant.layer->name),

@@ -28,6 +28,17 @@ TEST(Placement, SpareArraysGoToTheLayerWithTheMostPixels) {
   EXPECT_EQ(placement.at(&layers[2]).spread.copies, 1);
 }
 
+TEST(Placement, AFirstLayerOnPcmHasOneOutputPixelUnlessItsMapIsLarge) {
+  const auto pixels = [](int64_t size) {
+    Shapes net;
+    const Network network{.steps = {net.finish(net.conv(net.input(size, size, 3), 16, 3))}};
+    const Tile tile = place(network, load_target("pcm-64"), {}).begin()->second.mapping.tile;
+    return tile.y.outputs() * tile.x.outputs();
+  };
+  EXPECT_EQ(pixels(64), 1);
+  EXPECT_GT(pixels(128), 1);
+}
+
 TEST(Placement, ALayerLargerThanACoreIsCutIntoLanes) {
   Shapes net;
   const Network network{.steps = {net.finish(net.conv(net.input(4, 4, 1024), 256, 1))}};
