@@ -10,6 +10,7 @@
 
 #include "backend/graph_planner.h"
 #include "backend/tables.h"
+#include "support/error.h"
 
 namespace cimc {
 namespace {
@@ -27,8 +28,9 @@ struct Candidate {
 
 class CandidateFinder {
  public:
-  CandidateFinder(const Network& network, const Target& target, const PlanOptions& options)
-      : placement_(target.array.rewritable ? Placement{} : place(network, target, options)) {
+  CandidateFinder(const Network& network, const Target& target, const PlanOptions& options,
+                  Placement placement)
+      : placement_(std::move(placement)) {
     int64_t first_layer = 0;
     for (const auto& step : network.steps) {
       if (const auto* graph = std::get_if<Graph>(&step)) {
@@ -55,7 +57,7 @@ class CandidateFinder {
     }
   }
 
-  std::vector<Candidate>& candidates() { return candidates_; }
+  std::vector<Candidate> take() { return std::move(candidates_); }
 
  private:
   /// The nth candidate takes each graph's nth plan, or the best that it has so far.
@@ -104,6 +106,11 @@ bool is_huge(const Candidate& candidate) {
     }
   }
   return blocks > kManyBlocks;
+}
+
+/// Whether the candidate is timed against others.
+bool is_contest(const Candidate& first, const PlanOptions& options) {
+  return options.schedule == ScheduleKind::kAuto && !is_huge(first);
 }
 
 /// The program without its code.
@@ -203,15 +210,12 @@ Program finish(Candidate& chosen, const Network& network) {
   return program;
 }
 
-}  // namespace
-
-Program generate(const Network& network, const Target& target, const PlanOptions& options,
-                 const Measure& measure) {
-  CandidateFinder finder(network, target, options);
-  std::vector<Candidate>& candidates = finder.candidates();
-  const Program empty = skeleton(network, target, options);
-  if (is_huge(candidates[0])) candidates.resize(1);
-  const bool is_contest = options.schedule == ScheduleKind::kAuto && !is_huge(candidates[0]);
+/// Emits the candidates into copies of `empty`, and takes the best.
+Candidate hold_contest(std::vector<Candidate> candidates, const Program& empty,
+                       const PlanOptions& options, const Measure& measure) {
+  const Target& target = empty.target;
+  const bool is_timed = is_contest(candidates[0], options);
+  if (!is_timed) candidates.resize(1);
   const auto build = [&](Candidate& candidate) {
     Program& program = candidate.program = empty;
     candidate.to_park.resize(candidate.plans.size());
@@ -219,10 +223,10 @@ Program generate(const Network& network, const Target& target, const PlanOptions
       candidate.emitted.push_back(Emitter(*plan, to_park, candidate.weights, program).run());
       program.steps.emplace_back(std::move(candidate.emitted.back().segment));
     }
-    if (is_contest) candidate.measured = measure(program);
+    if (is_timed) candidate.measured = measure(program);
   };
   tbb::parallel_for_each(candidates, build);
-  if (is_contest) {
+  if (is_timed) {
     const auto cycles = [](const Candidate& candidate) { return candidate.measured.cycles; };
     std::vector<Candidate> more = parking_candidates(
         options.objective == Objective::kLatency ? *std::ranges::min_element(candidates, {}, cycles)
@@ -231,7 +235,35 @@ Program generate(const Network& network, const Target& target, const PlanOptions
     tbb::parallel_for_each(more, build);
     std::ranges::move(more, std::back_inserter(candidates));
   }
-  return finish(choose(candidates, target, options.objective), network);
+  return std::move(choose(candidates, target, options.objective));
+}
+
+}  // namespace
+
+Program generate(const Network& network, const Target& target, const PlanOptions& options,
+                 const Measure& measure) {
+  const Program empty = skeleton(network, target, options);
+  std::deque<CandidateFinder> finders;  // They own the plans of the winners.
+  std::vector<Candidate> winners;
+  const auto compete = [&](double lane_area) {
+    finders.emplace_back(
+        network, target, options,
+        target.array.rewritable ? Placement{} : place(network, target, options, lane_area));
+    winners.push_back(hold_contest(finders.back().take(), empty, options, measure));
+  };
+  compete(kLaneAreas[0]);
+  winners[0].is_baseline = true;
+  if (!target.array.rewritable && target.cores.count > 1 && is_contest(winners[0], options)) {
+    for (const double lane_area : kLaneAreas | std::views::drop(1)) {
+      try {
+        compete(lane_area);
+      } catch (const Error&) {
+        continue;  // On a nearly full chip, only some placements fit.
+      }
+      if (!is_contest(winners.back(), options)) winners.pop_back();
+    }
+  }
+  return finish(choose(winners, target, options.objective), network);
 }
 
 }  // namespace cimc

@@ -47,7 +47,7 @@ double sub_operator_area(const Mapping& mapping, const Target::Array& array) {
 }
 
 void add_options(Tenant& tenant, const Mapping& mapping, int64_t images, const Target& target,
-                 const PlanOptions& plan) {
+                 const PlanOptions& plan, double lane_area) {
   const ConvShape& shape = tenant.shape;
   const Tile& tile = mapping.tile;
   const int64_t cores = target.cores.count, subs = mapping.sub_operators,
@@ -56,8 +56,7 @@ void add_options(Tenant& tenant, const Mapping& mapping, int64_t images, const T
   const int64_t blocks =
       images * ceil_div(whole.rows, tile.y.advance) * ceil_div(whole.cols, tile.x.advance);
   const double area = sub_operator_area(mapping, target.array);
-  // Even a tiny lane ties its core to one more layer's pace.
-  const double lane_area = cores > 1 ? 0.2 : 0;
+  if (cores == 1) lane_area = 0;
   const Preference preference(target, plan.objective);
 
   for (int64_t size = cores == 1 ? subs : 1;; size = std::min(next_count(size), subs)) {
@@ -261,7 +260,8 @@ int64_t least_cells(const std::vector<Tenant>& tenants) {
 
 }  // namespace
 
-Placement place(const Network& network, const Target& target, const PlanOptions& options) {
+Placement place(const Network& network, const Target& target, const PlanOptions& options,
+                double lane_area) {
   std::vector<Tenant> tenants;
   std::vector<int64_t> images;
   for (const auto& step : network.steps) {
@@ -278,7 +278,7 @@ Placement place(const Network& network, const Target& target, const PlanOptions&
     const auto all = mapping_candidates(tenant.shape, target, options, tenant.layer->name);
     for (const Mapping& mapping :
          shortlist(quiet_enough(all, tenant.shape, target, options), tenant.shape, target))
-      add_options(tenant, mapping, count, target, options);
+      add_options(tenant, mapping, count, target, options, lane_area);
     if (tenant.options.empty()) {
       throw Error(fmt::format("layer '{}'", tenant.layer->name),
                   "it does not fit one core's arrays, nor the partial sums of several the SRAM",

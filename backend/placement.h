@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -26,8 +27,13 @@ struct ResidentLayer {
 
 using Placement = std::map<const Layer*, ResidentLayer>;
 
+/// Even a tiny lane ties its core to one more layer's pace, so each counts as this part of an
+/// array. The first suits most networks.
+inline constexpr std::array kLaneAreas{0.2, 0.4, 0.1};
+
 /// Maps every Conv of the network and packs it into the arrays. Spare cells go to wider tiles and
 /// to copies, wherever they save the most time. Throws if the model does not fit.
-Placement place(const Network& network, const Target& target, const PlanOptions& options);
+Placement place(const Network& network, const Target& target, const PlanOptions& options,
+                double lane_area = kLaneAreas[0]);
 
 }  // namespace cimc
