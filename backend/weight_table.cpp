@@ -13,20 +13,29 @@ const std::vector<SubWeights>& WeightTable::sub_operators(Program& program, int6
   for (const KernelSlice& slice : kernel_slices(shape, mapping, outputs)) {
     const Tile& tile = slice.tile;
     compacts_.push_back({&layer, shape, slice, program.weight_bytes});
-    for (const auto& [rows, cols] : cut_matrix(tile, program.target.array)) {
+    for (const auto& [rectangle, writes] : cuts(tile, program.target)) {
       subs.push_back(
-          {std::ssize(program.sub_operators), {rows, cols}, slice, program.weight_bytes});
-      if (program.target.array.rewritable)
-        subs.back().writes = write_parts(tile, {rows, cols}, program.target);
+          {std::ssize(program.sub_operators), rectangle, slice, program.weight_bytes, writes});
       program.sub_operators.push_back({.layer = index,
                                        .tile = tile,
-                                       .rows = rows,
-                                       .cols = cols,
+                                       .rows = rectangle.rows,
+                                       .cols = rectangle.cols,
                                        .in_channel = slice.inputs.begin});
     }
     program.weight_bytes += tile.compact_bytes();
   }
   return subs;
+}
+
+const std::vector<WeightTable::Cut>& WeightTable::cuts(const Tile& tile, const Target& target) {
+  const auto [entry, is_new] = cuts_.try_emplace(tile);
+  if (!is_new) return entry->second;
+  for (const Rectangle& rectangle : cut_matrix(tile, target.array)) {
+    entry->second.push_back({rectangle, target.array.rewritable
+                                            ? write_parts(tile, rectangle, target)
+                                            : std::vector<WritePart>{}});
+  }
+  return entry->second;
 }
 
 void WeightTable::pack(Program& program) const {

@@ -37,6 +37,15 @@ class WeightTable {
     int64_t offset = 0;
   };
 
+  struct Cut {
+    Rectangle rectangle;
+    std::vector<WritePart> writes;
+  };
+
+  /// A depthwise layer has hundreds of slices with one tile.
+  const std::vector<Cut>& cuts(const Tile& tile, const Target& target);
+
+  std::map<Tile, std::vector<Cut>> cuts_;
   std::map<std::pair<int64_t, Range>, std::vector<SubWeights>> slices_;
   std::vector<Compact> compacts_;
 };

@@ -84,6 +84,17 @@ TEST(Scheduler, AStreamedLayerRunsAheadByItsReadersHalo) {
 )");
 }
 
+TEST(Scheduler, EveryLayerOfAStreamOfFewStripesRunsOnceInEachStep) {
+  Shapes net;
+  ValueId x = net.input(32, 8, 1);
+  for (int layer = 0; layer < 5; ++layer) x = net.conv(x, 1, 3);
+  const Schedule result =
+      schedule(net.finish(x), 1 << 20, {.schedule = ScheduleKind::kThreshold, .size_threshold = 1});
+  ASSERT_EQ(result.pieces.size(), 2 * 5);
+  EXPECT_EQ(result.pieces[0].box.rows, (Range{0, 16 + 4}));
+  EXPECT_EQ(result.pieces[9].box.rows, (Range{16, 32}));
+}
+
 TEST(Scheduler, SplitsAGlobalPoolByChannelWhenItsInputExceedsTheSram) {
   Shapes net;
   const Schedule result = schedule(net.finish(net.global_pool(net.input(16, 16, 256))), 32 * 1024);
