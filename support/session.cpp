@@ -160,6 +160,12 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
+int64_t Session::peak_run_bytes() const {
+  const auto memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
+  const Ort::KeyValuePairs bytes = Ort::Allocator(state_->session, memory).GetStats();
+  return std::stoll(bytes.GetValue("MaxInUse")) - std::stoll(bytes.GetValue("InUse"));
+}
+
 Tensors Session::run(const Tensors& tensors) const {
   TensorViews views;
   for (const auto& [name, tensor] : tensors) views[name] = TensorView::of(tensor);

@@ -52,6 +52,9 @@ class Session {
   using Visitor = std::function<void(const std::string& name, const TensorView& output)>;
   void run(const TensorViews& tensors, const Visitor& visit) const;
 
+  /// The most memory that the runs so far have held together. Call it while none is under way.
+  int64_t peak_run_bytes() const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;

@@ -6,8 +6,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <memory>
-#include <ranges>
 #include <set>
 
 #include "frontend/export/float_model.h"
@@ -21,31 +21,10 @@
 namespace cimc {
 namespace {
 
-/// Samples run side by side while their maps take no more than this and the size of the weights
-/// that need no copy. Two always may.
+/// This many samples always run side by side. The first ones show how much memory each takes.
+constexpr int64_t kLeastAtOnce = 2;
+/// More do while they take no more than this and the size of the weights that need no copy.
 constexpr int64_t kFeatureBudget = int64_t{96} << 20;
-
-/// About the most bytes that ONNX Runtime holds for one sample: the maps that await a reader, and
-/// the newest a second time, in another layout.
-int64_t peak_feature_bytes(const Graph& graph) {
-  const auto bytes = [&](ValueId id) { return graph.values[id].extent.size() * 4; };
-  std::vector<bool> live(graph.values.size());
-  int64_t held = 0;
-  const auto hold = [&](ValueId id) {
-    if (!live[id]) held += bytes(id);
-    live[id] = true;
-  };
-  for (const Port& port : graph.outputs) hold(port.value);
-  int64_t peak = held;
-  for (const Layer& layer : graph.layers | std::views::reverse) {
-    hold(layer.output);
-    for (const Part& part : layer.input.parts) hold(part.value);
-    for (const Part& part : layer.operand.parts) hold(part.value);
-    peak = std::max(peak, held + bytes(layer.output));
-    held -= bytes(layer.output);
-  }
-  return peak;
-}
 
 /// The sums over all samples for one channel.
 struct Totals {
@@ -125,17 +104,15 @@ class Calibrator {
     }
   }
 
+  int64_t samples_added() const { return result_.samples; }
+
+  /// Call it once the first samples have run.
   int64_t samples_at_once() const {
-    int64_t bytes = 1;
-    for (const auto& step : network_.steps) {
-      if (const auto* graph = std::get_if<Graph>(&step)) {
-        bytes = std::max(bytes, peak_feature_bytes(*graph));
-      }
-    }
+    int64_t bytes = 1 + session_.peak_run_bytes() / kLeastAtOnce;
+    for (const auto& [name, tensor] : result_.reference.inputs) bytes += std::ssize(tensor.bytes);
     int64_t budget = kFeatureBudget;
     for (const auto& [name, weights] : model_.weights) budget += std::ssize(weights.bytes);
-    const int64_t threads = tbb::this_task_arena::max_concurrency();
-    return std::min(threads, std::max<int64_t>(budget / bytes, 2));
+    return std::max(budget / bytes, kLeastAtOnce);
   }
 
   /// Thread-safe.
@@ -225,14 +202,15 @@ class Calibrator {
   Calibration result_;
 };
 
-}  // namespace
-
-Calibration calibrate(const Network& network, Samples& samples) {
+/// Runs the next `count` samples, or as many as are left. Returns whether there were that many.
+bool run_samples(Calibrator& calibrator, Samples& samples, int64_t count, int64_t at_once) {
   using JobPointer = std::shared_ptr<Job>;
-  Calibrator calibrator(network);
+  const int64_t first = calibrator.samples_added();
   int64_t read = 0;
   const auto next = [&](tbb::flow_control& control) -> JobPointer {
-    if (auto inputs = samples.next()) return std::make_shared<Job>(read++, std::move(*inputs));
+    if (auto inputs = read < count ? samples.next() : std::nullopt) {
+      return std::make_shared<Job>(first + read++, std::move(*inputs));
+    }
     control.stop();
     return nullptr;
   };
@@ -243,14 +221,24 @@ Calibration calibrate(const Network& network, Samples& samples) {
   const auto add = [&](const JobPointer& job) { calibrator.add(*job); };
 
   // Spare tokens let a thread start its next sample while an earlier one is still running.
-  const int64_t at_once = calibrator.samples_at_once();
-  const bool uses_all_threads = at_once == tbb::this_task_arena::max_concurrency();
+  const int64_t threads = tbb::this_task_arena::max_concurrency();
   constexpr auto kInOrder = tbb::filter_mode::serial_in_order;
   tbb::parallel_pipeline(
-      uses_all_threads ? 2 * at_once : at_once,
+      at_once >= threads ? 2 * threads : at_once,
       tbb::make_filter<void, JobPointer>(kInOrder, next) &
           tbb::make_filter<JobPointer, JobPointer>(tbb::filter_mode::parallel, run) &
           tbb::make_filter<JobPointer, void>(kInOrder, add));
+  return read == count;
+}
+
+}  // namespace
+
+Calibration calibrate(const Network& network, Samples& samples) {
+  Calibrator calibrator(network);
+  if (run_samples(calibrator, samples, kLeastAtOnce, kLeastAtOnce)) {
+    run_samples(calibrator, samples, std::numeric_limits<int64_t>::max(),
+                calibrator.samples_at_once());
+  }
   return std::move(calibrator).finish();
 }
 

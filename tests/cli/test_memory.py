@@ -30,6 +30,14 @@ def test_neither_depth_nor_threads_multiply_the_maps_held(cimc):
     assert peak_bytes(cimc, model, n.calibration) < 300e6
 
 
+def test_threads_do_not_multiply_what_the_host_holds(cimc):
+    n = Net("attention")
+    x = n.dense(n.input(2560, 4), 4)
+    scores = n.op("Softmax", n.op("MatMul", x, n.transpose(x, 0, 2, 1)))  # Each has 26 MB.
+    model = cimc.file(n.model(n.dense(n.op("MatMul", scores, x), 4)))
+    assert peak_bytes(cimc, model, n.calibration) < 300e6
+
+
 def test_calibration_makes_no_copies_of_heavy_weights(cimc):
     n = Net("heavy")
     x = n.input(1024, 2, 2)
