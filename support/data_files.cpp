@@ -131,11 +131,13 @@ class ItemQueue {
     const bool parallel = std::exchange(started_, true) && is_image_file(groups_[0][0]);
     const size_t width = parallel ? tbb::this_task_arena::max_concurrency() : 1;
     ready_.resize(std::min(width, groups_.size()));
+    // An error elsewhere in the caller's pipeline must not cancel the loop and leave items empty.
+    tbb::task_group_context own(tbb::task_group_context::isolated);
     // The caller may hold a lock, so this thread must not pick up the caller's other tasks.
     tbb::this_task_arena::isolate([&] {
-      tbb::parallel_for(size_t{0}, ready_.size(), [&](size_t i) {
-        ready_[i] = open_item(groups_[i], inputs, preprocessing_);
-      });
+      tbb::parallel_for(
+          size_t{0}, ready_.size(),
+          [&](size_t i) { ready_[i] = open_item(groups_[i], inputs, preprocessing_); }, own);
     });
     groups_.erase(groups_.begin(), groups_.begin() + std::ssize(ready_));
   }

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 #include <tbb/collaborative_call_once.h>
 #include <tbb/global_control.h>
-#include <tbb/parallel_invoke.h>
 
 #include <algorithm>
 #include <mutex>
@@ -18,6 +17,7 @@
 #include "support/log.h"
 #include "tools/accuracy.h"
 #include "tools/provenance.h"
+#include "tools/side_by_side.h"
 #include "tools/simulate.h"
 
 namespace cimc {
@@ -178,13 +178,12 @@ const Timing& CompiledModel::timing() const {
 const Statistics& CompiledModel::statistics() const {
   tbb::collaborative_call_once(state_->gathered, [&] {
     std::vector<OutputNoise> noise;
-    tbb::parallel_invoke(
-        [&] { state_->statistics = gather_statistics(program(), code(), timing()); },
-        [&] {
-          if (!state_->reference) return;
-          noise =
-              staged("measuring noise", [&] { return output_noise(*this, *state_->reference); });
-        });
+    run_side_by_side([&] { state_->statistics = gather_statistics(program(), code(), timing()); },
+                     [&] {
+                       if (!state_->reference) return;
+                       noise = staged("measuring noise",
+                                      [&] { return output_noise(*this, *state_->reference); });
+                     });
     state_->statistics.output_noise = std::move(noise);
   });
   return state_->statistics;

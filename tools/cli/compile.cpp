@@ -1,8 +1,7 @@
-#include <tbb/parallel_invoke.h>
-
 #include "support/log.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
+#include "tools/side_by_side.h"
 #include "tools/target_advice.h"
 
 namespace cimc::cli {
@@ -23,15 +22,15 @@ void compile(const CompileArguments& arguments) {
   for (const std::string& file : model.weight_files()) outputs.add_input(file);
 
   std::optional<CompiledModel> compiled;
-  tbb::parallel_invoke([&] { compiled = model.compile(target, arguments.plan); },
-                       [&] {
-                         if (onnx_file != nullptr) onnx_file->write(model.export_onnx());
-                       });
-  tbb::parallel_invoke([&] { compiled->statistics(); },
-                       [&] {
-                         const Progress progress("writing");
-                         program_file.write(encode_program(compiled->program()));
-                       });
+  run_side_by_side([&] { compiled = model.compile(target, arguments.plan); },
+                   [&] {
+                     if (onnx_file != nullptr) onnx_file->write(model.export_onnx());
+                   });
+  run_side_by_side([&] { compiled->statistics(); },
+                   [&] {
+                     const Progress progress("writing");
+                     program_file.write(encode_program(compiled->program()));
+                   });
   outputs.commit();
   finish(arguments.json ? to_json(compiled->statistics())
                         : to_summary(compiled->statistics(), arguments.layers));

@@ -1,5 +1,3 @@
-#include <tbb/parallel_invoke.h>
-
 #include "machine/assembly.h"
 #include "machine/lexer.h"
 #include "support/error.h"
@@ -9,6 +7,7 @@
 #include "tools/inspect/check.h"
 #include "tools/inspect/diff.h"
 #include "tools/report/report.h"
+#include "tools/side_by_side.h"
 
 namespace cimc::cli {
 namespace {
@@ -54,8 +53,8 @@ void assemble(const AssembleArguments& arguments) {
 
 void diff(const DiffArguments& arguments) {
   Statistics before, after;
-  tbb::parallel_invoke([&] { before = CompiledModel::load(arguments.before).statistics(); },
-                       [&] { after = CompiledModel::load(arguments.after).statistics(); });
+  run_side_by_side([&] { before = CompiledModel::load(arguments.before).statistics(); },
+                   [&] { after = CompiledModel::load(arguments.after).statistics(); });
   const DiffFiles files{arguments.before.string(), arguments.after.string()};
   finish(arguments.json ? diff_json(before, after, files) : diff_text(before, after, files));
 }

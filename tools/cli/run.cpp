@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <tbb/parallel_invoke.h>
 
 #include <algorithm>
 #include <chrono>
@@ -16,6 +15,7 @@
 #include "tools/inspect/layers.h"
 #include "tools/inspect/trace.h"
 #include "tools/inspect/vectors.h"
+#include "tools/side_by_side.h"
 #include "tools/simulate.h"
 #include "tools/summary.h"
 
@@ -151,7 +151,7 @@ void run(const RunArguments& arguments) {
 
   std::optional<Trials> trials;
   if (arguments.input) trials.emplace(model, arguments);
-  tbb::parallel_invoke(
+  run_side_by_side(
       [&] {
         model.statistics();
         if (trace_file != nullptr) write_trace(model, *trace_file);
