@@ -16,6 +16,7 @@ foreach(stage IN LISTS CIMC_STAGES)
   add_test(NAME ${stage} COMMAND ${stage}_tests)
 endforeach()
 
+target_link_libraries(runtime_tests PRIVATE ONNX::onnx)  # Its parser makes the host steps.
 set_source_files_properties(machine/docs_test.cpp PROPERTIES COMPILE_DEFINITIONS
   CIMC_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
