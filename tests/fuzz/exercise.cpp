@@ -1,5 +1,7 @@
 #include "exercise.h"
 
+#include <tbb/global_control.h>
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -73,6 +75,8 @@ Tensors any_inputs(const Program& program) {
 }  // namespace
 
 void exercise(const Program& program) {
+  // Coverage then repeats from run to run, and no worker spins between inputs.
+  static const tbb::global_control kOneThread(tbb::global_control::max_allowed_parallelism, 1);
   if (!quick_to_verify(program)) return;
   const ProgramCode code = verify(program, "fuzz");
   const Timing timing = time_program(program, code);

@@ -15,9 +15,11 @@ ROOT = Path(__file__).resolve().parents[2]
 CHECKSUM_BYTES = 4
 
 # Each reads x[1,4,6,6] and makes y. The weights w and d are a dense and a depthwise kernel.
+# The largest seed bounds the size of all inputs, so none has the long table of a fused function.
 GRAPHS = {
     "conv": "a = Conv<pads=[1,1,1,1]>(x, w, b)  c = Add(a, x)  y = Relu(c)",
-    "strided": "a = Conv<strides=[2,2]>(x, w, b)  y = Sigmoid(a)",
+    "strided": "a = Conv<strides=[2,2]>(x, w, b)  y = Clip(a, , m)",
+    "table": "y = Sigmoid(x)",
     "depthwise": "a = Conv<group=4, dilations=[2,1]>(x, d)  y = LeakyRelu(a)",
     "transposed": "y = ConvTranspose<strides=[2,2]>(x, w)",
     "pools": "a = MaxPool<kernel_shape=[2,2]>(x)"
@@ -47,7 +49,7 @@ def model(nodes, random):
     shapes = {"w": (4, 4, 3, 3), "d": (4, 1, 3, 3), "b": (4,)}
     arrays = {name: random.normal(size=shape) for name, shape in shapes.items()}
     used = {name for node in made.graph.node for name in node.input}
-    for name, array in (arrays | {"s": [1, 1, 1.5, 1.5]}).items():
+    for name, array in (arrays | {"s": [1, 1, 1.5, 1.5], "m": 1}).items():
         if name in used:
             made.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(array), name))
     return made
