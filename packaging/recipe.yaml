@@ -30,6 +30,7 @@ requirements:
     - onnxruntime-cpp 1.24.2.* *cpu*
     - llvmdev 22.*
     - zlib
+    - zstd  # LLVM links to it.
     - libhwy 1.4.*
     - fmt 12.1.*
     - spdlog 1.17.*
@@ -41,6 +42,8 @@ requirements:
     - leptonica 1.87.*
   run:
     - __glibc >=2.34
+    - libgcc >=15  # cxx-compiler does not export its own libraries.
+    - libstdcxx >=15
     - python
     - numpy
     - tomlplusplus
