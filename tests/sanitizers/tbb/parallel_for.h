@@ -1,0 +1,21 @@
+#pragma once
+
+#include <tbb/blocked_range.h>
+#include <tbb/task_arena.h>
+
+#include "plain_threads.h"
+
+namespace tbb {
+
+template <class Index>
+void parallel_for(Index begin, Index end, const auto& body) {
+  if (begin >= end) return;
+  plain_threads::deal(end - begin, [&](size_t i) { body(static_cast<Index>(begin + i)); });
+}
+
+template <class Index>
+void parallel_for(const blocked_range<Index>& range, const auto& body) {
+  parallel_for(range.begin(), range.end(), [&](Index i) { body(blocked_range<Index>(i, i + 1)); });
+}
+
+}  // namespace tbb
