@@ -10,6 +10,10 @@
 namespace cimc {
 namespace {
 
+int64_t block_count(const Piece& piece, const Blocking& blocking) {
+  return piece.images.size() * blocking.rows.count * blocking.cols.count;
+}
+
 /// Whether its unrolled code takes so much memory that no rivals should be built beside it.
 bool is_huge(const Candidate& candidate) {
   constexpr int64_t kManyBlocks = 50000;
@@ -17,10 +21,29 @@ bool is_huge(const Candidate& candidate) {
   for (const GraphPlan* plan : candidate.plans) {
     for (const auto& [piece, blocking] :
          std::views::zip(plan->schedule.pieces, plan->lowering.blockings)) {
-      blocks += piece.images.size() * blocking.rows.count * blocking.cols.count;
+      blocks += block_count(piece, blocking);
     }
   }
   return blocks > kManyBlocks;
+}
+
+/// Says so before the code has filled the memory. A block of an output slice takes at least a feed,
+/// a Mac for each sub-operator and a drain.
+void refuse_overlong(const Candidate& candidate) {
+  int64_t instructions = 0;
+  for (const GraphPlan* plan : candidate.plans) {
+    for (const auto& [piece, blocking] :
+         std::views::zip(plan->schedule.pieces, plan->lowering.blockings)) {
+      int64_t each = 1;
+      if (plan->flow->weights(piece.layer) > 0) {
+        const Mapping& mapping = plan->lowering.mappings[piece.layer];
+        each =
+            piece.box.channels.size() / mapping.tile.pixel_outputs() * (mapping.sub_operators + 2);
+      }
+      instructions += block_count(piece, blocking) * each;
+    }
+  }
+  check_instruction_count(instructions);
 }
 
 /// The same plans, with up to `arrays` of each core's holding large weights from early on.
@@ -63,6 +86,7 @@ Candidate hold_contest(std::vector<Candidate> candidates, const Program& empty,
   const Target& target = empty.target;
   const bool is_timed = is_contest(candidates[0], options);
   if (!is_timed) candidates.resize(1);
+  refuse_overlong(candidates[0]);
   const auto build = [&](Candidate& candidate) {
     Program& program = candidate.program = empty;
     candidate.to_park.resize(candidate.plans.size());

@@ -204,7 +204,8 @@ class ConvBlocker {
     const auto write_rounds = static_cast<double>(ceil_div(writes, busy));
     const double compute = (rounds - 1) * item.mean + item.largest;
     PieceCost& cost = b.cost;
-    cost.fixed_cycles = item.ends * (rounds <= 2 ? 1 : 0.5);
+    // The more rounds, the more the first and last overlap with the neighbouring pieces.
+    cost.fixed_cycles = item.ends * std::min(1.0, 4 / (rounds * rounds));
     cost.cycles = cost.fixed_cycles +
                   (2 * subs <= arrays ? std::max(compute, write_rounds * write)
                    : arrays == 1      ? compute + write_rounds * write

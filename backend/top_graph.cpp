@@ -29,6 +29,14 @@ bool overlap(const Access& a, const Access& b) {
 
 }  // namespace
 
+void check_instruction_count(int64_t count) {
+  if (count > kMaxInstructions) {
+    throw Error(
+        "the program", fmt::format("it would run over {} instructions", kMaxInstructions),
+        "use a smaller input or batch, or a target with larger local buffers and accumulators");
+  }
+}
+
 TopGraph::TopGraph(int64_t cores)
     : occupants_(cores * kMemories),
       code_(engine_count(cores)),
@@ -71,11 +79,7 @@ DataId TopGraph::claim(Memory memory, int64_t core, Range addresses) {
 
 void TopGraph::add(EngineId engine, const Operation& operation, std::span<const Access> reads,
                    std::span<const Access> writes) {
-  if (++instructions_ > kMaxInstructions) {
-    throw Error(
-        "the program", fmt::format("it would run over {} instructions", kMaxInstructions),
-        "use a smaller input or batch, or a target with larger local buffers and accumulators");
-  }
+  check_instruction_count(++instructions_);
   Instruction instruction{.operation = operation, .piece = piece_};
   const Wait done{engine, std::ssize(code_[engine]) + 1};
   const auto await = [&](Wait wait) {
@@ -122,6 +126,10 @@ std::vector<Queue> TopGraph::queues() && {
 
 Range Ring::take(int64_t size) {
   ensure(size <= addresses_.size(), "a block is larger than its memory");
+  // A large block across the middle would be in the way of the next, wherever that went.
+  const int64_t half = addresses_.size() / 2, middle = addresses_.begin + half;
+  const bool is_large = 3 * size > addresses_.size() && size <= half;
+  if (is_large && next_ < middle && next_ + size > middle) next_ = middle;
   if (next_ + size > addresses_.end) next_ = addresses_.begin;
   peak_ = std::min(std::max(peak_, std::exchange(last_size_, size) + size), addresses_.size());
   next_ += size;

@@ -23,6 +23,9 @@ struct Access {
   Range images = kAll, cols = kAll, channels = kAll;
 };
 
+/// Refuses a program that would run more instructions than the limit.
+void check_instruction_count(int64_t count);
+
 /// The top-level graph: instruction nodes, added in an order in which they could run one by one,
 /// and the data nodes that link them. This is the one place that makes semaphore waits.
 class TopGraph {

@@ -120,7 +120,8 @@ class VectorBlocker {
     const double vector = ratio(events.vector_ops, items * target.cores.vector_lanes);
     const double port = ratio(events.sram_bytes * busy, items * target.sram.bytes_per_cycle);
     PieceCost& cost = b.cost;
-    cost.fixed_cycles = std::min(vector, port);
+    // With more rounds, the first and last overlap with the neighbouring pieces.
+    cost.fixed_cycles = items <= 2 * busy ? std::min(vector, port) : 0;
     cost.cycles = cost.fixed_cycles + static_cast<double>(ceil_div(items, busy)) *
                                           (std::max(vector, port) + kPerInstruction);
     cost.energy = energy(events, target.energy_pj).total();

@@ -159,7 +159,7 @@ Estimate StreamWalk::estimate(Estimate total) {
   for (const Line& line : lines_) {
     const auto stripe = static_cast<double>(moving_rows(line)) * line.row_traffic;
     if (line.fetched) first_rows += stripe / 4;
-    if (line.stored && line.outlives) backlog += stripe;
+    if (line.stored) backlog += stripe;
   }
   if (first_rows > 0 && layers_.begin == 0) estimator.add_stall(total, first_rows);
   const auto add_pass = [&](bool is_first) {

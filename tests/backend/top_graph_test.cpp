@@ -40,5 +40,14 @@ TEST(TopGraph, ReusingEitherEndOfABlockWaitsForItsLastReader) {
   }
 }
 
+TEST(Ring, ABlockOfUpToHalfOfItNeverTakesThePlaceOfTheOneBefore) {
+  Ring ring({0, 100});
+  Range last = ring.take(20);
+  for (const int64_t size : {45, 45, 50, 40, 40, 48}) {
+    const Range next = ring.take(size);
+    EXPECT_FALSE(overlap(next, std::exchange(last, next))) << size;
+  }
+}
+
 }  // namespace
 }  // namespace cimc

@@ -176,6 +176,20 @@ def test_a_layer_that_cannot_fit_names_the_memory_the_need_and_the_capacity(cimc
     assert all(word in message for word in ("Conv0", "SRAM", "1024", "sram.kib"))
 
 
+def test_a_program_over_the_instruction_limit_is_refused(cimc):
+    n = Net(3, 8, 8)
+    x = n.conv("x", 3, 64, 3)
+    for _ in range(24):
+        x = n.conv(x, 64, 64, 3)
+    model = n.model(x)[0]
+    for tensor in (*model.graph.input, *model.graph.output):
+        for dim in tensor.type.tensor_type.shape.dim[2:]:
+            dim.dim_value = 3000
+    del model.graph.value_info[:]
+    message = cimc.error("compile", cimc.file(model), "-o", cimc.path(".cim"), "--timing-only")
+    assert "4194304 instructions" in message
+
+
 def test_a_model_too_large_for_resident_arrays_names_the_cells_and_its_largest_layers(cimc):
     n = Net(512, 2, 2)
     model = cimc.file(n.model(n.conv(n.conv("x", 512, 512, 1), 512, 512, 3))[0])
