@@ -99,10 +99,12 @@ Candidate hold_contest(std::vector<Candidate> candidates, const Program& empty,
   tbb::parallel_for_each(candidates, build);
   if (is_timed) {
     const auto cycles = [](const Candidate& candidate) { return candidate.measured.cycles; };
-    std::vector<Candidate> more = parking_candidates(
-        options.objective == Objective::kLatency ? *std::ranges::min_element(candidates, {}, cycles)
-                                                 : choose(candidates, target, options.objective),
-        target);
+    const Candidate& best = choose(candidates, target, options.objective);
+    const Candidate& fastest = *std::ranges::min_element(candidates, {}, cycles);
+    std::vector<Candidate> more = parking_candidates(best, target);
+    if (&fastest != &best && options.objective == Objective::kLatency) {
+      std::ranges::move(parking_candidates(fastest, target), std::back_inserter(more));
+    }
     tbb::parallel_for_each(more, build);
     std::ranges::move(more, std::back_inserter(candidates));
   }

@@ -85,7 +85,7 @@ std::vector<GraphPlan> GraphPlanner::smaller(double estimated_cycles) {
     for (const ScheduleKind kind : {ScheduleKind::kAuto, ScheduleKind::kThreshold}) {
       std::vector<Schedule> schedules = scheduler_.try_propose(kind, capacity);
       if (schedules.empty() || schedules[0].estimate.cycles > kClose * estimated_cycles) continue;
-      add_if_new(plans, std::move(schedules[0]));
+      add_best(plans, std::move(schedules), is_brief ? 2 : 1);
     }
   }
   return plans;
