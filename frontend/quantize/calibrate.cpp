@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <memory>
 #include <set>
 
 #include "frontend/export/float_model.h"
@@ -204,30 +203,35 @@ class Calibrator {
 
 /// Runs the next `count` samples, or as many as are left. Returns whether there were that many.
 bool run_samples(Calibrator& calibrator, Samples& samples, int64_t count, int64_t at_once) {
-  using JobPointer = std::shared_ptr<Job>;
+  // Spare tokens let a thread start its next sample while an earlier one is still running.
+  const int64_t threads = tbb::this_task_arena::max_concurrency();
+  const int64_t tokens = at_once >= threads ? 2 * threads : at_once;
+  // After an exception TBB never destroys the items that wait between stages, so it gets pointers.
+  std::vector<Job> in_flight(tokens);
   const int64_t first = calibrator.samples_added();
   int64_t read = 0;
-  const auto next = [&](tbb::flow_control& control) -> JobPointer {
+  const auto next = [&](tbb::flow_control& control) -> Job* {
     if (auto inputs = read < count ? samples.next() : std::nullopt) {
-      return std::make_shared<Job>(first + read++, std::move(*inputs));
+      Job& job = in_flight[read % tokens];
+      job = {first + read++, std::move(*inputs)};
+      return &job;
     }
     control.stop();
     return nullptr;
   };
-  const auto run = [&](JobPointer job) {
+  const auto run = [&](Job* job) {
     calibrator.run(*job);
     return job;
   };
-  const auto add = [&](const JobPointer& job) { calibrator.add(*job); };
+  const auto add = [&](Job* job) {
+    calibrator.add(*job);
+    *job = {};
+  };
 
-  // Spare tokens let a thread start its next sample while an earlier one is still running.
-  const int64_t threads = tbb::this_task_arena::max_concurrency();
   constexpr auto kInOrder = tbb::filter_mode::serial_in_order;
-  tbb::parallel_pipeline(
-      at_once >= threads ? 2 * threads : at_once,
-      tbb::make_filter<void, JobPointer>(kInOrder, next) &
-          tbb::make_filter<JobPointer, JobPointer>(tbb::filter_mode::parallel, run) &
-          tbb::make_filter<JobPointer, void>(kInOrder, add));
+  tbb::parallel_pipeline(tokens, tbb::make_filter<void, Job*>(kInOrder, next) &
+                                     tbb::make_filter<Job*, Job*>(tbb::filter_mode::parallel, run) &
+                                     tbb::make_filter<Job*, void>(kInOrder, add));
   return read == count;
 }
 

@@ -80,6 +80,18 @@ TEST(Calibrate, TheNumberOfThreadsChangesNoByte) {
   EXPECT_TRUE(exported(1) == exported(2));
 }
 
+// It is the leak check of `./dev sanitize` that sees a sample left behind.
+TEST(Calibrate, FreesTheSamplesInFlightWhenOneIsRefused) {
+  Net net;
+  net.output(net.layer(Map{}, {net.input({1, 1, 1, 1})}, {1, 1, 1, 1}));
+  for (int bad = 0; bad < 50; ++bad) {
+    std::vector data(60, sample(net, {1}));
+    data[bad] = sample(net, {NAN});
+    SampleList samples(data);
+    EXPECT_THROW(calibrate(net.network, samples), Error);
+  }
+}
+
 TEST(Calibrate, RefusesDataWithoutSamples) {
   Net net;
   net.output(net.conv({net.input({1, 1, 1, 1})}, 1));

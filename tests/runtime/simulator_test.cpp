@@ -62,6 +62,16 @@ TEST(Simulator, PassesOnWhatTheSinkThrows) {
   EXPECT_THROW(Simulator(sequence.program, sequence.code, {}).run(samples, sink), Error);
 }
 
+// It is the leak check of `./dev sanitize` that sees a batch left behind.
+TEST(Simulator, FreesTheBatchesInFlightWhenASampleIsRefused) {
+  const Sequence sequence = incrementer(1);
+  for (int bad = 0; bad < 100; ++bad) {
+    std::vector<Bytes> samples = numbered(110);
+    samples[bad].pop_back();
+    EXPECT_THROW(simulate(sequence, samples), Error);
+  }
+}
+
 TEST(Simulator, RefusesWhatItCannotDo) {
   Sequence sequence = incrementer(1);
   EXPECT_THROW(simulate(sequence, {}, {.watched_layers = {1}}), Error);
