@@ -27,18 +27,23 @@ bool is_huge(const Candidate& candidate) {
   return blocks > kManyBlocks;
 }
 
-/// Says so before the code has filled the memory. A block of an output slice takes at least a feed,
-/// a Mac for each sub-operator and a drain.
-void refuse_overlong(const Candidate& candidate) {
+/// What one block of one output slice takes at the least.
+int64_t least_instructions(const Mapping& mapping, const Target& target) {
+  const bool is_rewritten = target.array.rewritable && mapping.sub_operators > target.cores.arrays;
+  return mapping.in_slices + mapping.sub_operators * (is_rewritten ? 2 : 1) + 1;
+}
+
+/// Says so before the code has filled the memory.
+void refuse_overlong(const Candidate& candidate, const Target& target) {
   int64_t instructions = 0;
   for (const GraphPlan* plan : candidate.plans) {
     for (const auto& [piece, blocking] :
          std::views::zip(plan->schedule.pieces, plan->lowering.blockings)) {
-      int64_t each = 1;
+      int64_t each = 2;
       if (plan->flow->weights(piece.layer) > 0) {
         const Mapping& mapping = plan->lowering.mappings[piece.layer];
-        each =
-            piece.box.channels.size() / mapping.tile.pixel_outputs() * (mapping.sub_operators + 2);
+        each = piece.box.channels.size() / mapping.tile.pixel_outputs() *
+               least_instructions(mapping, target);
       }
       instructions += block_count(piece, blocking) * each;
     }
@@ -75,18 +80,27 @@ std::vector<Candidate> parking_candidates(const Candidate& best, const Target& t
   return candidates;
 }
 
+std::vector<Candidate*> finalists(std::vector<Candidate>& candidates, const Target& target,
+                                  Objective objective) {
+  Candidate& best = choose(candidates, target, objective);
+  Candidate& fastest = *std::ranges::min_element(
+      candidates, {}, [](const Candidate& candidate) { return candidate.measured.cycles; });
+  if (&fastest == &best || objective != Objective::kLatency) return {&best};
+  return {&best, &fastest};
+}
+
 }  // namespace
 
 bool is_contest(const Candidate& first, const PlanOptions& options) {
   return options.schedule == ScheduleKind::kAuto && !is_huge(first);
 }
 
-Candidate hold_contest(std::vector<Candidate> candidates, const Program& empty,
-                       const PlanOptions& options, const Measure& measure) {
+std::vector<Candidate> hold_contest(std::vector<Candidate> candidates, const Program& empty,
+                                    const PlanOptions& options, const Measure& measure) {
   const Target& target = empty.target;
   const bool is_timed = is_contest(candidates[0], options);
   if (!is_timed) candidates.resize(1);
-  refuse_overlong(candidates[0]);
+  refuse_overlong(candidates[0], target);
   const auto build = [&](Candidate& candidate) {
     Program& program = candidate.program = empty;
     candidate.to_park.resize(candidate.plans.size());
@@ -98,17 +112,17 @@ Candidate hold_contest(std::vector<Candidate> candidates, const Program& empty,
   };
   tbb::parallel_for_each(candidates, build);
   if (is_timed) {
-    const auto cycles = [](const Candidate& candidate) { return candidate.measured.cycles; };
-    const Candidate& best = choose(candidates, target, options.objective);
-    const Candidate& fastest = *std::ranges::min_element(candidates, {}, cycles);
-    std::vector<Candidate> more = parking_candidates(best, target);
-    if (&fastest != &best && options.objective == Objective::kLatency) {
-      std::ranges::move(parking_candidates(fastest, target), std::back_inserter(more));
+    std::vector<Candidate> more;
+    for (const Candidate* finalist : finalists(candidates, target, options.objective)) {
+      std::ranges::move(parking_candidates(*finalist, target), std::back_inserter(more));
     }
     tbb::parallel_for_each(more, build);
     std::ranges::move(more, std::back_inserter(candidates));
   }
-  return std::move(choose(candidates, target, options.objective));
+  std::vector<Candidate> left;
+  for (Candidate* finalist : finalists(candidates, target, options.objective))
+    left.push_back(std::move(*finalist));
+  return left;
 }
 
 Candidate& choose(std::vector<Candidate>& candidates, const Target& target, Objective objective) {

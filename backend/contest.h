@@ -23,9 +23,10 @@ struct Candidate {
 /// Whether the first candidate is worth timing against others.
 bool is_contest(const Candidate& first, const PlanOptions& options);
 
-/// Emits the candidates into copies of `empty`, and takes the best.
-Candidate hold_contest(std::vector<Candidate> candidates, const Program& empty,
-                       const PlanOptions& options, const Measure& measure);
+/// Emits the candidates into copies of `empty`, and keeps the best. Under `latency` the fastest
+/// follows it.
+std::vector<Candidate> hold_contest(std::vector<Candidate> candidates, const Program& empty,
+                                    const PlanOptions& options, const Measure& measure);
 
 /// The best of candidates that have been timed.
 Candidate& choose(std::vector<Candidate>& candidates, const Target& target, Objective objective);

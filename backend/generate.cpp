@@ -128,27 +128,29 @@ Program finish(Candidate& chosen, const Network& network) {
 Program generate(const Network& network, const Target& target, const PlanOptions& options,
                  const Measure& measure) {
   const Program empty = skeleton(network, target, options);
-  std::deque<CandidateFinder> finders;  // They own the plans of the winners.
-  std::vector<Candidate> winners;
-  const auto compete = [&](double lane_area) {
-    finders.emplace_back(
-        network, target, options,
-        target.array.rewritable ? Placement{} : place(network, target, options, lane_area));
-    winners.push_back(hold_contest(finders.back().take(), empty, options, measure));
+  std::deque<CandidateFinder> finders;  // They own the candidates' plans.
+  const auto find = [&](double lane_area) {
+    return finders
+        .emplace_back(
+            network, target, options,
+            target.array.rewritable ? Placement{} : place(network, target, options, lane_area))
+        .take();
   };
-  compete(kLaneAreas[0]);
-  winners[0].is_baseline = true;
-  if (!target.array.rewritable && target.cores.count > 1 && is_contest(winners[0], options)) {
+  std::vector<Candidate> finalists = hold_contest(find(kLaneAreas[0]), empty, options, measure);
+  finalists[0].is_baseline = true;
+  if (!target.array.rewritable && target.cores.count > 1 && is_contest(finalists[0], options)) {
     for (const double lane_area : kLaneAreas | std::views::drop(1)) {
       try {
-        compete(lane_area);
+        std::vector<Candidate> candidates = find(lane_area);
+        if (!is_contest(candidates[0], options)) continue;
+        std::ranges::move(hold_contest(std::move(candidates), empty, options, measure),
+                          std::back_inserter(finalists));
       } catch (const Error&) {
         continue;  // On a nearly full chip, only some placements fit.
       }
-      if (!is_contest(winners.back(), options)) winners.pop_back();
     }
   }
-  return finish(choose(winners, target, options.objective), network);
+  return finish(choose(finalists, target, options.objective), network);
 }
 
 }  // namespace cimc

@@ -36,6 +36,12 @@ struct Choice {
   bool operator==(const Choice&) const = default;
 };
 
+/// How many of the mapping's largest sub-operators one array holds.
+int64_t sub_operators_per_array(const Mapping& mapping, const Target::Array& array) {
+  return (array.rows / std::min(mapping.tile.rows(), array.block_rows)) *
+         (array.cols / std::min(mapping.tile.cols(), array.block_cols));
+}
+
 /// The arrays that one sub-operator takes, counting half of what it leaves too small for its like.
 double sub_operator_area(const Mapping& mapping, const Target::Array& array) {
   const int64_t rows =
@@ -62,8 +68,7 @@ void add_options(Tenant& tenant, const Mapping& mapping, int64_t images, const T
   for (int64_t size = cores == 1 ? subs : 1;; size = std::min(next_count(size), subs)) {
     const Spread spread{1, size};
     const int64_t lanes = spread.lanes(mapping);
-    if (cores > 1 && size > 1 &&
-        static_cast<double>(size) * area > static_cast<double>(target.cores.arrays))
+    if (cores > 1 && size > target.cores.arrays * sub_operators_per_array(mapping, target.array))
       break;
     if (const auto blocking = block_conv(shape, mapping, whole, target, preference, spread)) {
       const PieceCost& cost = blocking->cost;

@@ -81,6 +81,7 @@ class Split {
                       .direct = tile_.direct};
           for (int64_t row = 0; row < out_.rows; row += tile_.rows) {
             piece.box.rows = part(row, tile_.rows, out_.rows);
+            if (refetches_rows()) piece.pass = schedule.next_pass();
             piece.pin_weights =
                 pin && (piece.box.rows.end < out_.rows || piece.box.cols.end < out_.cols ||
                         piece.images.end < out_.images);
@@ -115,6 +116,13 @@ class Split {
     return flow_.channels_read(layer_, read, {0, 1}) == read.channels;
   }
 
+  /// Rows that are read again much later would all wait in the SRAM, if the stripes shared a
+  /// window.
+  bool refetches_rows() const {
+    return std::ranges::any_of(flow_.reads(layer_),
+                               [](const Read& read) { return read.rows.goes_back(); });
+  }
+
   bool pins_weights(const PieceCost& cost) const {
     return cost.weight_bytes * (channels_outer_ ? 1 : chunks_) <=
            planning_.estimator.target().weight_buffer.bytes();
@@ -128,9 +136,11 @@ class Split {
       const Extent& in = flow_.extent(read.value);
       const int64_t channels = channels_of(read);
       const int64_t times = is_shared(read) && !channels_outer_ ? 1 : chunks_;
-      bytes += planning_.estimator.burst_bytes(
-          times * passes_ * images_of(read) * read.rows.reach(out_.rows),
-          read.cols.reach(tile_.cols), channels, in.cols, in.channels);
+      const int64_t rows =
+          refetches_rows() ? stripes_ * read.rows.reach(tile_.rows) : read.rows.reach(out_.rows);
+      bytes += planning_.estimator.burst_bytes(times * passes_ * images_of(read) * rows,
+                                               read.cols.reach(tile_.cols), channels, in.cols,
+                                               in.channels);
     }
     return bytes;
   }

@@ -1,5 +1,7 @@
 """Schedules, mappings and targets change cycles, and never a bit of the output."""
 
+import resource
+
 import numpy as np
 import onnx
 import pytest
@@ -176,18 +178,22 @@ def test_a_layer_that_cannot_fit_names_the_memory_the_need_and_the_capacity(cimc
     assert all(word in message for word in ("Conv0", "SRAM", "1024", "sram.kib"))
 
 
-def test_a_program_over_the_instruction_limit_is_refused(cimc):
+def test_a_program_over_the_instruction_limit_is_refused_before_it_fills_the_memory(cimc):
     n = Net(3, 8, 8)
     x = n.conv("x", 3, 64, 3)
     for _ in range(24):
         x = n.conv(x, 64, 64, 3)
     model = n.model(x)[0]
     for tensor in (*model.graph.input, *model.graph.output):
-        for dim in tensor.type.tensor_type.shape.dim[2:]:
-            dim.dim_value = 3000
+        rows, cols = tensor.type.tensor_type.shape.dim[2:]
+        rows.dim_value, cols.dim_value = 1440, 2560
     del model.graph.value_info[:]
-    message = cimc.error("compile", cimc.file(model), "-o", cimc.path(".cim"), "--timing-only")
-    assert "4194304 instructions" in message
+    done = cimc.attempt(
+        *("compile", cimc.file(model), "-o", cimc.path(".cim"), "--timing-only", "--threads", "1"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (1 << 29, 1 << 29)),
+    )
+    assert done.returncode == 1
+    assert "4194304 instructions" in done.stderr
 
 
 def test_a_model_too_large_for_resident_arrays_names_the_cells_and_its_largest_layers(cimc):

@@ -43,6 +43,12 @@ def test_more_sram_never_costs_over_2_percent(name):
         assert count <= 1.02 * best_so_far, cycles
 
 
+@pytest.mark.parametrize("name", ["resnet18", "squeezenet1_1"])
+def test_a_resident_pipeline_is_within_3x_of_the_bound(name):
+    stats = shapes_of(name).measure("pcm-64")
+    assert stats["cycles"] <= 3 * stats["bound_cycles"]
+
+
 @pytest.mark.parametrize("name", ["resnet18", "squeezenet1_1", "keyword_spotter"])
 @pytest.mark.parametrize(("cores", "rows", "kib"), [(1, 1024, 64), (64, 64, 8192), (6, 96, 200)])
 def test_auto_never_loses_away_from_the_presets(name, cores, rows, kib):

@@ -101,6 +101,12 @@ def _noisy_output(problem, real, exact):
     rounded = _rounded_everywhere(problem.model, problem.runs())
     plain = decibels(real, run_onnx(rounded, problem.runs()))
     for name, ratio in ratios.items():
+        if not any(run[name].any() for run in real):
+            # Terms that cancel, as in x - x, leave no signal: the noise is judged by their size.
+            tensors = _all_tensors(problem.model, problem.runs())
+            largest = max(np.abs(tensor).max() for run in tensors for tensor in run.values())
+            if all(np.abs(run[name]).max() <= largest / 100 for run in exact):
+                continue
         if ratio < min(GOOD_DB, plain[name] - MARGIN_DB):
             return f"'{name}' has {ratio:.1f} dB, where plain rounding gives {plain[name]:.1f}"
     return None
