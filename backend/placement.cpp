@@ -149,6 +149,12 @@ Choice choose(const Tenant& tenant, double price) {
   return best;
 }
 
+/// On a nearly full chip, small lanes fill the gaps that large ones leave on each core.
+void keep_smallest_lanes(std::vector<Option>& options) {
+  const int64_t least = std::ranges::min_element(options, {}, &Option::lane_size)->lane_size;
+  std::erase_if(options, [&](const Option& option) { return option.lane_size > least; });
+}
+
 /// Seats the lanes of all layers on the cores.
 class Seating {
  public:
@@ -311,7 +317,11 @@ Placement place(const Network& network, const Target& target, const PlanOptions&
     return choices == fitted && best;
   };
   double low = 1e-2, high = 1e16;
-  if (!fits(high)) refuse(tenants, network, target);
+  if (!fits(high)) {
+    for (Tenant& tenant : tenants) keep_smallest_lanes(tenant.options);
+    failed.clear();  // It points to options that have moved.
+    if (!fits(high)) refuse(tenants, network, target);
+  }
   while (high > 1.02 * low) {
     const double middle = std::sqrt(low * high);
     (fits(middle) ? high : low) = middle;

@@ -39,6 +39,14 @@ TEST(Placement, AFirstLayerOnPcmHasOneOutputPixelUnlessItsMapIsLarge) {
   EXPECT_GT(pixels(128), 1);
 }
 
+TEST(Placement, FillsEveryArrayWhereWholeSlicesWouldLeaveGaps) {
+  Shapes net;
+  const Network network{.steps = {net.finish(net.conv(net.input(4, 4, 3 * 256), 4 * 256, 1))}};
+  const Placement placement =
+      place(network, load_target("pcm-64", {{"cores.count=3", "cores.arrays=4"}}), {});
+  EXPECT_EQ(placement.begin()->second.spread.lane_size, 1);
+}
+
 TEST(Placement, ALayerLargerThanACoreIsCutIntoLanes) {
   Shapes net;
   const Network network{.steps = {net.finish(net.conv(net.input(4, 4, 1024), 256, 1))}};

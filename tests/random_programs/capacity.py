@@ -43,4 +43,5 @@ def could_be_too_large(matrices, target):
         if down * across > target["cores.arrays"] and 4 * cols * down > sram:
             return True  # The partial sums of the cores that share it.
         arrays += down * across
-    return arrays > target["cores.count"] * target["cores.arrays"]
+    # A tile holds whole channels, so it seldom fills the last columns of its arrays.
+    return arrays > 0.9 * target["cores.count"] * target["cores.arrays"]
