@@ -26,7 +26,7 @@ def least_matrices(model, shapes, scatters):
     return matrices
 
 
-def could_be_too_large(matrices, target):
+def could_be_too_large(matrices, target, scatters):
     """Memories count at half their size, for double buffering."""
     sram, local = target["sram.kib"] * 512, target["cores.local_kib"] * 512
     if any(max(m) > min(sram // 2, local, target["cores.accumulators"]) for m in matrices):
@@ -43,5 +43,6 @@ def could_be_too_large(matrices, target):
         if down * across > target["cores.arrays"] and 4 * cols * down > sram:
             return True  # The partial sums of the cores that share it.
         arrays += down * across
-    # A tile holds whole channels, so it seldom fills the last columns of its arrays.
-    return arrays > 0.9 * target["cores.count"] * target["cores.arrays"]
+    # A `block` tile holds whole channels, so it leaves rows and columns of its arrays unused.
+    fill = 2 / 3 if scatters else 1
+    return arrays > fill * target["cores.count"] * target["cores.arrays"]

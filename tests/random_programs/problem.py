@@ -163,5 +163,9 @@ def _doubt_refusal(problem, quantized, plan):
         except (cimc.Error, cimc.InternalError):
             pass
     shapes = {name: x.shape for name, x in _all_tensors(problem.model, problem.runs())[0].items()}
-    matrices = least_matrices(problem.model, shapes, scatters=plan.get("mapping") == "block")
-    return None if could_be_too_large(matrices, problem.target) else "the target has room to spare"
+    scatters = plan.get("mapping") == "block"
+    if could_be_too_large(
+        least_matrices(problem.model, shapes, scatters), problem.target, scatters
+    ):
+        return None
+    return "the target has room to spare"
