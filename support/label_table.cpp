@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <ranges>
 #include <set>
@@ -22,9 +23,15 @@ constexpr size_t kQuotedBytes = 40;
 
 /// In lower case, and without all but letters.
 constexpr std::string_view kClassHeadings[] = {
-    "label", "labels",   "labelid", "truelabel", "class",    "classid",    "classindex",
-    "y",     "classidx", "ytrue",   "target",    "category", "categoryid", "groundtruth"};
-constexpr std::string_view kIndexHeadings[] = {"index", "idx", "id", "unnamed"};
+    "label",  "labels",   "labelid",    "labelidx",   "labelindex", "truelabel",
+    "class",  "classid",  "classidx",   "classindex", "classno",    "ytrue",
+    "target", "category", "categoryid", "groundtruth"};
+constexpr std::string_view kFileHeadings[] = {"file",    "filename",  "filepath",  "path", "image",
+                                              "imageid", "imagename", "imagepath", "img"};
+constexpr std::string_view kIndexHeadings[] = {"", "index", "idx", "unnamed"};
+constexpr std::string_view kIdHeadings[] = {"id"};  // Of an index, or of numbered files.
+constexpr std::string_view kFileExtensions[] = {".jpg", ".jpeg", ".JPG", ".JPEG",
+                                                ".png", ".npy",  ".npz", ".pb"};
 
 bool is_one_of(std::string_view heading, std::span<const std::string_view> headings) {
   std::string letters;
@@ -69,10 +76,28 @@ bool counts_up(const std::vector<double>& numbers) {
          std::ranges::adjacent_find(numbers, skips) == numbers.end();
 }
 
+bool counts_rows(const TextColumn& column) {
+  return is_one_of(column.heading, kIndexHeadings) && counts_up(numbers_of(column));
+}
+
 /// Names of samples differ, but for a slip. Those of classes and of splits repeat.
 bool is_mostly_distinct(const TextColumn& column) {
   const std::set<std::string_view> distinct(column.cells.begin(), column.cells.end());
   return 2 * distinct.size() > column.cells.size();
+}
+
+bool looks_like_files(const TextColumn& column) {
+  const auto is_in_name = [&](auto extension) { return column.cells[0].contains(extension); };
+  return is_one_of(column.heading, kFileHeadings) ||
+         std::ranges::any_of(kFileExtensions, is_in_name);
+}
+
+using Columns = std::vector<const TextColumn*>;
+
+/// Keeps only the better ones, if there are any.
+void prefer(Columns& columns, auto is_better) {
+  if (std::ranges::none_of(columns, [&](auto* column) { return is_better(*column); })) return;
+  std::erase_if(columns, [&](auto* column) { return !is_better(*column); });
 }
 
 using RowsByName = std::multimap<std::string, size_t, std::less<>>;
@@ -116,9 +141,12 @@ class LabelTable {
       if (!label) refuse_class(classes, row);
       by_row.push_back(*label);
     }
-    if (const TextColumn* names = file_column(classes)) return by_file(*names, by_row);
-    check_row_order(classes);
-    return by_row;
+    if (!heads_classes(classes.heading)) check_guess(classes);
+    Columns others = all_columns();
+    std::erase(others, &classes);
+    const TextColumn* names = file_column(others);
+    if (names == nullptr || counts_rows(*names)) check_row_order(others);
+    return names != nullptr ? by_file(*names, by_row) : by_row;
   }
 
  private:
@@ -135,31 +163,57 @@ class LabelTable {
                                 : "give whole numbers from 0 up");
   }
 
+  Columns all_columns() const {
+    Columns columns;
+    for (const TextColumn& column : table_.columns) columns.push_back(&column);
+    return columns;
+  }
+
   bool is_index(const TextColumn& column) const {
     if (&column != table_.columns.data() || table_.columns.size() == 1) return false;
-    const bool only_unheaded = column.heading.empty() && !table_.columns[1].heading.empty();
-    return only_unheaded || is_one_of(column.heading, kIndexHeadings) ||
-           counts_up(numbers_of(column));
+    const bool has_headings = !column.heading.empty() || !table_.columns[1].heading.empty();
+    return (has_headings && is_one_of(column.heading, kIndexHeadings)) ||
+           is_one_of(column.heading, kIdHeadings) || counts_up(numbers_of(column));
   }
 
   const TextColumn& class_column() const {
-    std::vector<const TextColumn*> left;
-    for (const TextColumn& column : table_.columns) left.push_back(&column);
-    const auto prefer = [&](auto is_better) {
-      if (std::ranges::none_of(left, [&](auto* column) { return is_better(*column); })) return;
-      std::erase_if(left, [&](auto* column) { return !is_better(*column); });
-    };
-    prefer([](const TextColumn& column) { return heads_classes(column.heading); });
-    prefer([](const TextColumn& column) { return !column.is_blank(); });
-    prefer([&](const TextColumn& column) { return !is_index(column); });
-    prefer([](const TextColumn& column) { return !is_text(column); });
-    prefer([](const TextColumn& column) { return !has_fractions(column); });
-    prefer([&](const TextColumn& column) { return files_named(column) < files_.size(); });
+    Columns left = all_columns();
+    prefer(left, [](const TextColumn& column) { return heads_classes(column.heading); });
+    prefer(left, [](const TextColumn& column) { return !column.is_blank(); });
+    prefer(left, [&](const TextColumn& column) { return !is_index(column); });
+    prefer(left, [](const TextColumn& column) { return !is_text(column); });
+    prefer(left, [](const TextColumn& column) { return !has_fractions(column); });
+    prefer(left, [&](const TextColumn& column) { return files_named(column) < files_.size(); });
     if (left.size() == 1 || is_text(*left.back())) return *left.back();
+    const auto ends_in_bit = [](auto* column) {
+      return as_number(column->cells.back()).value_or(2) <= 1;
+    };
+    if (left.size() > 2 && std::ranges::all_of(left, ends_in_bit)) {
+      throw Error(path_, "seems to hold one-hot rows or scores",
+                  "give each sample's class as one number, or save one-hot rows as .npy");
+    }
+    if (table_.lines.size() == 1) {
+      throw Error(path_, "has all its numbers on one line", "put each class on a line of its own");
+    }
     throw Error(
         path_,
         fmt::format("{} and {} could each hold the classes", name_of(*left[0]), name_of(*left[1])),
-        "give a row for each sample, and head only the right column 'label'");
+        "head only the right column 'label'");
+  }
+
+  /// The only column of whole numbers may as well hold widths or folds.
+  void check_guess(const TextColumn& classes) const {
+    const bool named = !classes.heading.empty() && !as_number(classes.heading);
+    if (table_.columns.size() <= (named ? 1 : 2)) return;
+    const std::set<std::string_view> distinct(classes.cells.begin(), classes.cells.end());
+    if (distinct.size() == 1 && classes.cells.size() > 1) {
+      throw Error(
+          path_,
+          fmt::format("only {} has whole numbers, and they are all the same", name_of(classes)),
+          "give the classes as numbers, in a column headed 'label'");
+    }
+    log_warning(fmt::format("{}: no column is headed 'label', so {} is taken for the classes",
+                            path_, name_of(classes)));
   }
 
   size_t files_named(const TextColumn& column) const {
@@ -169,33 +223,39 @@ class LabelTable {
     return std::ranges::count_if(files_, [&](auto& file) { return !rows_of(file, rows).empty(); });
   }
 
-  /// The one that names the samples' files, or is meant to.
-  const TextColumn* file_column(const TextColumn& classes) const {
-    const TextColumn* numbered = nullptr;
-    const TextColumn* unmatched = nullptr;
-    for (const TextColumn& column : table_.columns) {
-      if (&column == &classes) continue;
-      const size_t named = files_named(column);
-      if (is_text(column)) {
-        if (named > 0) return &column;
-        if (unmatched == nullptr && is_mostly_distinct(column)) unmatched = &column;
-      } else if (named > 0 && &column == table_.columns.data() &&
-                 (named == files_.size() || !counts_up(numbers_of(column)))) {
-        numbered = &column;
-      }
+  /// Whether it names the samples' files, or is meant to.
+  bool is_for_files(const TextColumn& column) const {
+    if (column.is_blank()) return false;
+    const size_t named = files_named(column);
+    const bool has_row_per_file = files_.size() > 1 && files_.size() == table_.lines.size();
+    if (is_text(column)) return named > 0 || (has_row_per_file && looks_like_files(column));
+    // Any numbers may name a few numbered files by chance, and an index all but one.
+    return counts_up(numbers_of(column)) ? named > 0 && named == files_.size()
+                                         : 2 * named > files_.size();
+  }
+
+  const TextColumn* file_column(Columns left) const {
+    std::erase_if(left, [&](auto* column) { return !is_for_files(*column); });
+    if (left.empty()) return nullptr;
+    prefer(left,
+           [&](const TextColumn& column) { return is_text(column) && files_named(column) > 0; });
+    prefer(left, looks_like_files);
+    prefer(left, std::not_fn(counts_rows));
+    prefer(left, [&](const TextColumn& column) { return files_named(column) == files_.size(); });
+    for (const TextColumn* rival : left) {
+      if (is_text(*rival) || rival->cells == left[0]->cells) continue;
+      throw Error(
+          path_,
+          fmt::format("{} and {} could each name the files", name_of(*left[0]), name_of(*rival)),
+          "head only the right column 'file'");
     }
-    if (unmatched == nullptr) return numbered;
-    if (files_.size() > 1) return unmatched;
-    log_warning(
-        fmt::format("{}: {} names no file of the input, so the rows are taken to be in the "
-                    "order of its samples",
-                    path_, name_of(*unmatched)));
-    return nullptr;
+    return left[0];
   }
 
   std::vector<int64_t> by_file(const TextColumn& names, const std::vector<int64_t>& by_row) const {
     const RowsByName all = rows_by_name(names);
     std::vector<int64_t> labels;
+    std::map<size_t, const fs::path*> file_of_row;
     for (const fs::path& file : files_) {
       const std::vector<size_t> rows = rows_of(file, all);
       if (rows.empty()) {
@@ -206,7 +266,13 @@ class LabelTable {
       }
       if (rows.size() > 1) {
         throw Error(where(rows[1]), fmt::format("'{}' has a label already", names.cells[rows[1]]),
-                    "keep one line for it");
+                    "keep one line for it, or give more of each file's path");
+      }
+      if (const auto [taken, is_new] = file_of_row.emplace(rows[0], &file); !is_new) {
+        throw Error(where(rows[0]),
+                    fmt::format("'{}' names both {} and {}", names.cells[rows[0]],
+                                taken->second->string(), file.string()),
+                    "give each file a row, with enough of its path to tell them apart");
       }
       labels.push_back(by_row[rows[0]]);
     }
@@ -214,15 +280,27 @@ class LabelTable {
   }
 
   /// A shuffled index may be the order of the samples, or only where they once came from.
-  void check_row_order(const TextColumn& classes) const {
-    const TextColumn& first = table_.columns[0];
-    std::vector<double> index = numbers_of(first);
-    if (&first == &classes || std::ranges::is_sorted(index)) return;
-    std::ranges::sort(index);
-    if (!counts_up(index)) return;
-    throw Error(path_,
-                fmt::format("{} numbers the rows, but they are not in its order", name_of(first)),
-                "sort the rows by it, or drop it if they are in the order of the samples");
+  void check_row_order(const Columns& others) const {
+    const TextColumn* identifier = nullptr;
+    for (const TextColumn* column : others) {
+      std::vector<double> index = numbers_of(*column);
+      if (!is_text(*column) && (has_fractions(*column) || std::ranges::is_sorted(index))) continue;
+      std::ranges::sort(index);
+      if (counts_up(index)) {
+        throw Error(
+            path_,
+            fmt::format("{} numbers the rows, but they are not in its order", name_of(*column)),
+            "sort the rows by it, or drop it if they are in the order of the samples");
+      }
+      if (identifier == nullptr && (is_mostly_distinct(*column) || looks_like_files(*column))) {
+        identifier = column;
+      }
+    }
+    if (identifier == nullptr) return;
+    log_warning(fmt::format(
+        "{}: {} does not name a file for each sample, so the rows are taken to be in the "
+        "order of the samples",
+        path_, name_of(*identifier)));
   }
 
   std::string path_;

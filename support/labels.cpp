@@ -15,18 +15,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::unique_ptr<ArrayReader> open_label_array(const fs::path& path) {
-  if (extension_of(path) == ".npy") return open_npy(path);
-  const ArrayFile arrays = open_npz(path);
-  for (const char* name : {"labels", "label", "y"}) {
-    if (arrays.contains(name)) return arrays.at(name)();
-  }
-  if (arrays.size() == 1) return arrays.begin()->second();
+[[noreturn]] void refuse_unnamed(const fs::path& path) {
   throw Error(path.string(), "has no array named 'labels'", "save the labels under that name");
 }
 
+struct LabelArray {
+  std::unique_ptr<ArrayReader> reader;
+  bool guessed = false;  // It has another name, and was taken for being alone in its file.
+};
+
+LabelArray open_label_array(const fs::path& path) {
+  if (extension_of(path) == ".npy") return {open_npy(path)};
+  const ArrayFile arrays = open_npz(path);
+  for (const char* name : {"labels", "label", "y"}) {
+    if (arrays.contains(name)) return {arrays.at(name)()};
+  }
+  if (arrays.size() == 1) return {arrays.begin()->second(), true};
+  refuse_unnamed(path);
+}
+
 std::vector<int64_t> from_array(const fs::path& path) {
-  const auto array = open_label_array(path);
+  const auto [array, guessed] = open_label_array(path);
   const Tensor tensor = cast(array->read_all(), DType::kFloat64);
   const std::span<const double> values = tensor.as<double>();
   std::vector<int64_t> labels;
@@ -42,6 +51,7 @@ std::vector<int64_t> from_array(const fs::path& path) {
       label = one_hot ? std::ranges::find(row, 1.0) - row.begin() : std::optional<int64_t>{};
     }
     if (!label) {
+      if (guessed) refuse_unnamed(path);
       throw Error(path.string(), fmt::format("label {} is not a class", labels.size()),
                   "give whole numbers from 0 up, or one-hot rows");
     }

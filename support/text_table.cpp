@@ -18,6 +18,8 @@ struct Line {
   int64_t number = 0;
   std::string_view text;
   std::vector<std::string> cells;
+
+  bool is_comment() const;
 };
 
 std::string_view trim(std::string_view text, std::string_view blanks) {
@@ -25,14 +27,15 @@ std::string_view trim(std::string_view text, std::string_view blanks) {
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
-/// Leaves out comments, and the empty rows of a spreadsheet.
+bool Line::is_comment() const { return trim(text, " \t,;\"").starts_with('#'); }
+
+/// Leaves out empty lines, and the empty rows of a spreadsheet.
 std::vector<Line> split_lines(std::string_view text) {
   std::vector<Line> lines;
   int64_t number = 0;
   for (const auto part : std::views::split(text, text.contains('\n') ? '\n' : '\r')) {
     ++number;
-    const std::string_view content = trim(std::string_view(part), " \t\r,;\"");
-    if (content.empty() || content.starts_with('#')) continue;
+    if (trim(std::string_view(part), " \t\r,;\"").empty()) continue;
     lines.push_back({number, trim(std::string_view(part), " \r")});
   }
   return lines;
@@ -74,6 +77,23 @@ bool has_number(const Line& line) {
   return std::ranges::any_of(line.cells, [](auto& cell) { return as_number(cell).has_value(); });
 }
 
+/// NumPy writes its headings as a comment, and a spreadsheet may head its row numbers '#'.
+void restore_headings(std::span<const Line> comments, char separator, HeadingTest is_heading,
+                      std::vector<Line>& lines) {
+  const auto first = std::ranges::find_if(lines, has_number);
+  if (first == lines.end()) return;
+  for (Line line : comments | std::views::reverse) {
+    if (line.number > first->number) continue;
+    if (first != lines.begin() && line.number < std::prev(first)->number) return;
+    line.cells = split_cells(line.text.substr(line.text.starts_with("# ") ? 2 : 0), separator);
+    if (line.cells.size() == first->cells.size() && !has_number(line) &&
+        std::ranges::any_of(line.cells, is_heading)) {
+      lines.insert(first, std::move(line));
+      return;
+    }
+  }
+}
+
 size_t first_row(std::span<const Line> lines, HeadingTest is_heading) {
   const size_t first = std::ranges::find_if(lines, has_number) - lines.begin();
   for (size_t row = first; row > 0; --row) {
@@ -104,10 +124,14 @@ TextTable read_text_table(const std::filesystem::path& path, HeadingTest is_head
     text.erase(0, kMark.size());
   }
   std::vector<Line> lines = split_lines(text);
+  const auto comments =
+      lines | std::views::filter(&Line::is_comment) | std::ranges::to<std::vector>();
+  std::erase_if(lines, [](const Line& line) { return line.is_comment(); });
   if (lines.empty()) return {};
   // A title or a footer may have other punctuation than the rows.
   const char separator = separator_of(lines[lines.size() / 2].text);
   for (Line& line : lines) line.cells = split_cells(line.text, separator);
+  restore_headings(comments, separator, is_heading, lines);
 
   const size_t first = first_row(lines, is_heading);
   TextTable table;

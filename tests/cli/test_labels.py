@@ -1,15 +1,21 @@
 """Labels as users save them."""
 
+import json
+
 import numpy as np
 import pytest
 
 
 def table(head, row, order=list):
-    """Saves a line for each sample, with its number as {i} and its class as {c}."""
+    """Saves a line for each sample, with its number as {i}, its class as {c}, its row as {line}."""
 
     def save(path, classes):
-        rows = [row.format(i=i, c=c, next=i + 1, far=7 * i % 97) for i, c in enumerate(classes)]
-        path.write_text("\n".join([head, *order(rows)]) + "\n")
+        rows = [
+            row.format(i=i, c=c, next=i + 1, far=7 * i % 97, half=i % 20, line="{}")
+            for i, c in enumerate(classes)
+        ]
+        lines = [text.format(line) for line, text in enumerate(order(rows))]
+        path.write_text("\n".join([head, *lines]) + "\n")
 
     return save
 
@@ -31,6 +37,9 @@ LABEL_FORMS = {
     "numbered.tsv": table("", "{i}\t{c}"),
     "extra_columns.csv": table("id,Class ID,width,label", '{i},{c},28,"coat, long"'),
     "confidence.csv": table("", "{c},0.9{i},test"),
+    "names_then_numbers.csv": table("label,label_idx", "coat,{c}"),
+    "savetxt_header.csv": table("# Saved today\n# label,fold", "{c},{half}"),
+    "row_numbers.csv": table("#,label,width", "{next},{c},28"),
     "spreadsheet.csv": table("Test set;;\n;;\nlabel;note;", "{c};;"),
 }
 
@@ -66,11 +75,77 @@ def test_labels_that_name_their_files_may_come_in_any_order(cimc, digital, few, 
     assert named["top1"] == plain["top1"]
 
 
-def test_names_beside_one_array_are_taken_in_order_with_a_warning(cimc, digital, few):
-    table("filename,label", "{i}.png,{c}")(labels := cimc.path(".csv"), few.classes)
-    run = ["run", digital.program, "--input", few.data, "--labels"]
-    assert cimc.json(*run, labels)["top1"] == cimc.json(*run, few.labels)["top1"]
-    assert "column 'filename' names no file" in cimc.attempt(*run, labels).stderr
+@pytest.fixture(scope="module")
+def inputs(session_cimc, few, folder):
+    """The same samples, stored in several ways."""
+
+    def saved(arrays):
+        root = session_cimc.path("")
+        for name, array in arrays:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            np.save(root / name, array)
+        return root
+
+    return {
+        "array": few.data,
+        "named": folder,
+        "from 0": saved((f"{i}", x) for i, x in enumerate(few.images)),
+        "from 10": saved((f"1{i}", x) for i, x in enumerate(few.images)),
+        "nested": saved((f"c{i // 20}/im{i % 20}", x) for i, x in enumerate(few.images)),
+        "batches": saved((f"b{i}", x) for i, x in enumerate(np.split(few.images, 4))),
+    }
+
+
+@pytest.mark.parametrize(
+    ("stored", "save", "warning"),
+    [
+        ("from 10", table(",id,label", "{line},1{i},{c}", reversed), ""),
+        ("from 10", table("label,id", "{c},1{i}", reversed), ""),
+        ("from 0", table(",id,label", "{line},{i},{c}", reversed), ""),
+        ("from 0", table(",file,label", "{far},{i},{c}", reversed), ""),
+        ("named", table("file,label\nother.npy,3", "a {i}.npy,{c}", reversed), ""),
+        ("array", table("filename,label", "{i}.png,{c}"), "column 'filename' does not name"),
+        ("batches", table("filename,label", "{i}.png,{c}"), "column 'filename' does not name"),
+        ("named", table("label,time", "{c},10:00:{i}"), "column 'time' does not name"),
+        ("from 0", table(",label", "{far},{c}"), "column 1 does not name"),
+        ("from 0", table(",name,label", "{i},n{far},{c}"), "column 'name' does not name"),
+        ("array", table("kind,digit", "coat,{c}"), "column 'digit' is taken for the classes"),
+    ],
+)
+def test_a_table_is_read_and_any_doubt_is_named(cimc, digital, few, inputs, stored, save, warning):
+    save(labels := cimc.path(".csv"), few.classes)
+    run = ["run", digital.program, "--json", "--input"]
+    done = cimc.attempt(*run, inputs[stored], "--labels", labels)
+    plain = cimc(*run, few.data, "--labels", few.labels)
+    assert json.loads(done.stdout)["top1"] == json.loads(plain)["top1"]
+    assert warning in done.stderr if warning else done.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("stored", "save", "words"),
+    [
+        ("array", table(",index,label", "{line},{i},{c}", reversed), "'index' numbers the rows"),
+        ("array", table("label,index", "{c},{i}", reversed), "'index' numbers the rows"),
+        ("from 0", table(",id,label", "{i},{line},{c}", reversed), "could each name the files"),
+        ("from 0", table(",id,label", "{line},{next},{c}", reversed), "'id' names samples"),
+        ("nested", table("file,label", "im{i}.npy,{c}"), "'im0.npy' names both"),
+        ("nested", table("file,label", "im{half}.npy,{c}"), "'im0.npy' has a label already"),
+        ("named", table("", "b{i}.npy coat {c}"), "such as 'b0.npy coat', but not"),
+        ("array", table("x,y,digit", "{half},{half},{c}"), "could each hold the classes"),
+        ("array", table("file,digit,width", "a{i},coat,2"), "only column 'width' has whole"),
+        ("array", lambda p, y: np.savetxt(p, np.eye(10)[y], "%d", ","), "one-hot"),
+        ("array", lambda p, y: np.savetxt(p, y[None], "%d", ","), "on one line"),
+    ],
+)
+def test_an_ambiguous_table_is_refused(cimc, digital, few, inputs, stored, save, words):
+    save(labels := cimc.path(".csv"), few.classes)
+    run = ["run", digital.program, "--input", inputs[stored], "--labels", labels]
+    assert words in cimc.error(*run)
+
+
+def test_an_archive_of_images_alone_has_no_labels(cimc, digital, few):
+    message = cimc.error("run", digital.program, "--input", few.data, "--labels", few.data)
+    assert "has no array named 'labels'" in message
 
 
 @pytest.mark.parametrize(
