@@ -55,6 +55,13 @@ void read_interface(SourceGraph& graph, const onnx::GraphProto& proto) {
     if (id == kAbsent || std::exchange(graph[id].output, true)) continue;
     graph.outputs.push_back(id);
     if (!stored.contains(output.name())) read_type(output.type(), graph[id]);
+    // An output may leave its type to be inferred.
+    const bool is_container = output.type().value_case() != onnx::TypeProto::VALUE_NOT_SET &&
+                              !output.type().has_tensor_type();
+    if (!is_container && (graph[id].type == DType{} || is_plain(graph[id].type))) continue;
+    throw Error(graph.path,
+                fmt::format("output '{}' is not a tensor of plain numbers", output.name()),
+                "export the model with float, integer or bool tensors as its outputs");
   }
 }
 

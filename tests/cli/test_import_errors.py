@@ -7,6 +7,7 @@ import onnx
 import pytest
 from net import Net, host_ops
 from onnx import TensorProto, helper
+from small_models import parse
 
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
 
@@ -54,6 +55,15 @@ def test_a_file_that_is_no_model(refusal, tmp_path, content, cause):
     (path := tmp_path / "odd.onnx").write_bytes(content)
     message = refusal(path)
     assert "odd.onnx" in message and cause in message
+
+
+@pytest.mark.parametrize(
+    ("kind", "node"),
+    [("seq(float[1, 4])", "SequenceConstruct(x, x)"), ("string[1, 4]", "Cast<to = 8>(x)")],
+)
+def test_an_output_that_is_not_numbers(refusal, kind, node):
+    model = parse(f"g (float[1, 4] x) => ({kind} y) {{ y = {node} }}")
+    assert "output 'y' is not a tensor of plain numbers" in refusal(model)
 
 
 def test_a_model_that_is_cut_short(refusal, n, tmp_path):
