@@ -54,6 +54,14 @@ std::string bytes_text(int64_t bytes) {
   return fmt::format("{:.{}f} {}iB", size, size < 10 ? 2 : size < 100 ? 1 : 0, prefixes[0]);
 }
 
+std::string duration_text(double seconds) {
+  TimeUnit fitting = kTimeUnits[0];
+  for (const TimeUnit& unit : kTimeUnits) {
+    if (seconds >= unit.seconds) fitting = unit;
+  }
+  return fmt::format("{:.4g} {}", seconds / fitting.seconds, fitting.symbol);
+}
+
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }

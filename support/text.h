@@ -15,6 +15,16 @@ std::string printable(std::string_view text);
 std::string with_commas(int64_t count);  // "1,234,567"
 std::string bytes_text(int64_t bytes);   // "1.18 MiB"
 
+struct TimeUnit {
+  std::string_view symbol;
+  double seconds;
+};
+inline constexpr TimeUnit kTimeUnits[] = {
+    {"s", 1}, {"min", 60}, {"h", 3600}, {"d", 86400}, {"y", 365 * 86400}};
+
+/// In the largest unit that it fills: "30 d".
+std::string duration_text(double seconds);
+
 /// "1 layer", "2 layers".
 std::string counted(int64_t count, std::string_view noun);
 

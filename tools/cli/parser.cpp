@@ -39,11 +39,10 @@ std::vector<Number> to_numbers(std::string_view text, Text option, Number least,
 }
 
 double to_seconds(std::string_view text) {
-  constexpr std::pair<std::string_view, double> kUnits[] = {
-      {"", 1}, {"s", 1}, {"min", 60}, {"h", 3600}, {"d", 86400}, {"y", 365 * 86400}};
   const std::string_view number = text.substr(0, text.find_last_of("0123456789.") + 1);
-  for (const auto& [unit, seconds] : kUnits) {
-    if (number.empty() || text.substr(number.size()) != unit) continue;
+  const std::string_view symbol = number == text ? "s" : text.substr(number.size());
+  for (const auto& [unit, seconds] : kTimeUnits) {
+    if (number.empty() || symbol != unit) continue;
     return seconds * to_number(number, "--age", 0.0, 1e12);
   }
   throw CLI::ValidationError(

@@ -86,8 +86,8 @@ class Trials {
     const SimulatorOptions& chip = arguments_.options.simulator;
     table.add(
         {"simulated", fmt::format("{} in {:.2f} s{}", counted(samples_, "sample"), seconds_,
-                                  analog_ ? fmt::format(", with analog effects (seed {}, age {} s)",
-                                                        chip.seed, chip.age_seconds)
+                                  analog_ ? fmt::format(", with analog effects (seed {}, age {})",
+                                                        chip.seed, duration_text(chip.age_seconds))
                                           : "")});
     if (top1_.empty()) return;
     const Spread top1 = spread_of(top1_);
