@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <set>
 #include <utility>
 
 #include "support/log.h"
@@ -79,6 +80,22 @@ void warn_if_clipped(const Edge& edge, const Tensor& input) {
       edge.tensor.name, 100 * share, least, most, low, high));
 }
 
+/// Calibration leaves out the values that the model would clamp before any weights meet them.
+bool clamps_an_input(const DebugInfo& debug) {
+  const auto clamps = [](auto op) {
+    constexpr std::string_view kClamps[] = {"Relu", "Clip", "Max", "Min"};
+    return std::ranges::contains(kClamps, std::string_view(op));
+  };
+  std::set<int64_t> before_weights;
+  for (const auto& [i, layer] : std::views::enumerate(debug.layers)) {
+    const auto is_early = [&](int64_t source) { return before_weights.contains(source); };
+    if (layer.macs > 0 || !std::ranges::all_of(layer.sources, is_early)) continue;
+    if (std::ranges::any_of(std::views::split(layer.kind, '+'), clamps)) return true;
+    before_weights.insert(i);
+  }
+  return false;
+}
+
 }  // namespace
 
 std::unique_ptr<SampleReader> open_data(const Data& data, std::vector<TensorInfo> inputs,
@@ -98,11 +115,7 @@ void check_options(const CompiledModel& model, const RunOptions& options) {
 }
 
 void warn_of_clipping(const Program& program, const Tensors& sample) {
-  // Calibration leaves out the values that the model itself would clip at once.
-  const auto clips_an_input = [](const DebugInfo::Layer& layer) {
-    return layer.sources.empty() && (layer.kind == "Relu" || layer.kind == "Clip");
-  };
-  if (std::ranges::any_of(program.debug.layers, clips_an_input)) return;
+  if (clamps_an_input(program.debug)) return;
   for (const auto& step : program.steps) {
     const auto* segment = std::get_if<Segment>(&step);
     if (segment == nullptr) continue;
