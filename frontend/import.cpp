@@ -38,7 +38,7 @@ const std::vector<std::string>& SourceModel::weight_files() const {
   return state_->graph.weight_files;
 }
 
-uint64_t SourceModel::fingerprint() const { return importer::fingerprint(state_->graph); }
+Fingerprint SourceModel::fingerprint() const { return importer::fingerprint(state_->graph); }
 
 bool SourceModel::has_tensor(std::string_view name) const {
   return state_->graph.by_name.contains(name);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "frontend/graph.h"
+#include "support/fingerprint.h"
 
 namespace cimc {
 
@@ -31,8 +32,7 @@ class SourceModel {
   /// The files that its external data came from.
   const std::vector<std::string>& weight_files() const;
 
-  /// Tells models apart by their operators and weights.
-  uint64_t fingerprint() const;
+  Fingerprint fingerprint() const;
 
   bool has_tensor(std::string_view name) const;
 

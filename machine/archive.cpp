@@ -182,6 +182,7 @@ CIMC_SCHEMA(Segment, F(dram_bytes), Field{"input", &T::inputs}, Field{"output", 
 CIMC_SCHEMA(HostOp, F(node), F(op), F(reason));
 CIMC_SCHEMA(HostStep, Bulk{"model", &T::model}, Field{"op", &T::ops});
 
+CIMC_SCHEMA(Fingerprint, F(computation), F(names));
 CIMC_SCHEMA(DebugInfo::Layer, F(name), F(kind), F(mapping), F(sources), F(input), F(output),
             F(macs), F(weights), F(least_activations), F(tensor), F(quantization), F(source),
             F(source_channels));
@@ -189,10 +190,10 @@ CIMC_SCHEMA(DebugInfo::Group, F(stream), F(layers), F(stripes), F(strips), F(est
 CIMC_SCHEMA(DebugInfo::Piece, F(layer), F(box));
 CIMC_SCHEMA(DebugInfo::Allocation, F(tensor), F(rows), F(addresses), F(pieces));
 CIMC_SCHEMA(DebugInfo::LineBuffer, F(layer), F(rows), F(row_bytes));
-CIMC_SCHEMA(DebugInfo, F(model), F(graph), Field{"layer", &T::layers}, Field{"group", &T::groups},
-            Field{"piece", &T::pieces}, Field{"allocation", &T::allocations},
-            Field{"line_buffer", &T::line_buffers}, F(host_macs), F(peak_sram),
-            F(peak_weight_buffer), F(peak_local), F(peak_accumulators));
+CIMC_SCHEMA(DebugInfo, F(model), F(fingerprint), F(graph), Field{"layer", &T::layers},
+            Field{"group", &T::groups}, Field{"piece", &T::pieces},
+            Field{"allocation", &T::allocations}, Field{"line_buffer", &T::line_buffers},
+            F(host_macs), F(peak_sram), F(peak_weight_buffer), F(peak_local), F(peak_accumulators));
 
 CIMC_SCHEMA(Program, F(target), F(batch), F(timing_only), Field{"input", &T::inputs},
             Field{"output", &T::outputs}, F(preprocessing), Field{"layer", &T::layers},

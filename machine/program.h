@@ -14,6 +14,7 @@
 #include "machine/target.h"
 #include "machine/tile.h"
 #include "support/arithmetic.h"
+#include "support/fingerprint.h"
 #include "support/preprocessing.h"
 
 namespace cimc {
@@ -99,6 +100,7 @@ struct DebugInfo {
   };
 
   std::string model;
+  Fingerprint fingerprint;    // Of that model.
   std::string graph;          // The quantized graph, printed.
   std::vector<Layer> layers;  // In step with the parameter table.
   std::vector<Group> groups;

@@ -16,7 +16,6 @@
 #include "support/files.h"
 #include "support/log.h"
 #include "tools/accuracy.h"
-#include "tools/provenance.h"
 #include "tools/side_by_side.h"
 #include "tools/simulate.h"
 
@@ -193,7 +192,7 @@ struct QuantizedModel::State {
   Network network;
   Preprocessing preprocessing;
   std::vector<std::string> weight_files;
-  uint64_t fingerprint = 0;
+  Fingerprint fingerprint;
   std::shared_ptr<const Reference> reference;
   std::vector<Tensors> adc_samples;  // The first few of the calibration data.
 
@@ -252,7 +251,7 @@ CompiledModel QuantizedModel::compile(const Target& target, const PlanOptions& o
   const Network& network = state_->network;
   Program program = staged("planning", [&] { return plan(network, target, options); });
   program.preprocessing = state_->preprocessing;
-  if (!network.timing_only) record_source(program, state_->fingerprint);
+  program.debug.fingerprint = state_->fingerprint;
   auto compiled = check_own(
       [&] { return std::make_shared<CompiledModel::State>(std::move(program), network.name); });
   compiled->reference = state_->reference;

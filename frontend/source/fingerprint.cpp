@@ -22,21 +22,29 @@ std::string spell(const Attribute& attribute) {
 
 }  // namespace
 
-uint64_t fingerprint(const SourceGraph& graph) {
-  std::vector<uint64_t> hashes;  // By tensor.
+Fingerprint fingerprint(const SourceGraph& graph) {
+  // An input stands for its name, a constant for its value, and any other tensor for how it is
+  // made.
+  std::vector<uint64_t> hashes;
   for (const SourceTensor& tensor : graph.tensors) {
     hashes.push_back(
         hash(tensor.constant && tensor.constant->bytes ? *tensor.constant->bytes : tensor.name));
   }
-  std::string text;
-  for (const TensorId id : graph.inputs) text += to_string(graph[id].info().shape);
+  // Sums, since the order of the nodes means nothing.
+  uint64_t computation = 0, names = 0;
   for (const Node& node : graph.nodes) {
-    text += node.op;
-    for (const TensorId id : node.reads()) text += fmt::format(" {}", hashes[id]);
+    std::string recipe = node.op;
+    for (const TensorId id : node.reads()) recipe += fmt::format(" {}", hashes[id]);
     for (const auto& [key, value] : node.attributes)
-      text += fmt::format(" {}={}", key, spell(value));
+      recipe += fmt::format(" {}={}", key, spell(value));
+    for (const TensorId id : node.writes()) {
+      hashes[id] = hash(recipe += '+');  // Each output gets a hash of its own.
+      const uint64_t named = hash(fmt::format("{} {}", hashes[id], graph[id].name));
+      computation += graph[id].output ? named : hashes[id];
+      names += named;
+    }
   }
-  return hash(text);
+  return {static_cast<int64_t>(computation), static_cast<int64_t>(names)};
 }
 
 }  // namespace cimc::importer

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <cstdint>
-
 #include "frontend/source/graph.h"
+#include "support/fingerprint.h"
 
 namespace cimc::importer {
 
-/// A hash of the input shapes, operators and weights. It is the same however they are stored.
-uint64_t fingerprint(const SourceGraph& graph);
+/// Input shapes are left out, so that making a dimension dynamic changes nothing.
+Fingerprint fingerprint(const SourceGraph& graph);
 
 }  // namespace cimc::importer

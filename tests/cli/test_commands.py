@@ -291,3 +291,20 @@ def test_check_notices_other_weights_but_not_other_storage(cimc):
     assert check(moved) == ""
     wider = cimc.file(small_models.conv("1, 3, 6, 6"))
     assert "compiled from" in cimc.error("check", wider, program, "--input", data)
+
+
+def test_check_tells_other_names_and_a_dynamic_batch_from_other_weights(cimc):
+    model, data = small_models.with_host_step(), cimc.file({"x": uniform(4, 3, 6, 5)})
+    check = [cimc.compile(model, data, "--batch", 2).program, "--input", data, "--json"]
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "N"
+    assert cimc.attempt("check", cimc.file(model), *check).stderr == ""
+    model.graph.node[0].output[0] = model.graph.node[1].input[0] = "renamed"
+    done = cimc.attempt("check", cimc.file(model), *check)
+    assert "names some tensors otherwise" in done.stderr
+    assert not json.loads(done.stdout)["other_model"]
+
+
+@pytest.mark.parametrize(("age", "text"), [("30d", "30 d"), ("5400", "1.5 h"), ("0.5s", "0.5 s")])
+def test_the_age_is_printed_in_a_fitting_unit(cimc, analog, few, age, text):
+    data = cimc.file({"image": few.images[:1]})
+    assert f"age {text})" in cimc("run", analog.program, "--input", data, "--age", age)

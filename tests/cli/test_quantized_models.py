@@ -56,6 +56,12 @@ def test_a_quantized_model_keeps_its_scales_and_needs_no_samples(cimc, form, cod
     assert min(layer_noise(path)) > 40
     if form == q.QuantFormat.QDQ:
         assert all(20 < figure < 55 for figure in layer_noise(source))
+    else:
+        check = ["check", source, built.program, "--input", cimc.file(n.test)]
+        done = cimc.attempt(*check)
+        assert "expected if it was compiled from a quantized copy" in done.stderr
+        assert "not ranked" in done.stdout and "%" not in done.stdout
+        assert cimc.json(*check)["worst_layers"] == []
 
 
 def test_check_runs_a_quantized_softmax_as_it_is_written(cimc):

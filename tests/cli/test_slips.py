@@ -48,13 +48,34 @@ def test_wrongly_scaled_data_warns_once(cimc, target):
         assert "input 'x': 100%" in line and "calibrated range is 0" in line
 
 
-def test_values_that_the_model_clips_itself_give_no_warning(cimc):
+@pytest.mark.parametrize(
+    "start",
+    [
+        "t = Relu(x)",
+        "p = MaxPool<kernel_shape = [1, 2], pads = [0, 0, 0, 1]>(x) t = Relu(p)",
+        "r = Relu(x) t = Mul(r, two)",
+        "p = MaxPool<kernel_shape = [2, 1]>(x) q = MaxPool<kernel_shape = [2, 1]>(p) t = Relu(q)",
+    ],
+)
+def test_values_that_the_model_clips_itself_give_no_warning(cimc, start):
     model = parse(
-        "g (float[1, 3, 6, 5] x) => (float[1, 4, 4, 3] y) { t = Relu(x) y = Conv(t, w) }",
+        f"g (float[1, 3, 6, 5] x) => (float[1, 4, ?, 3] y) {{ {start} y = Conv(t, w) }}",
         w=uniform(4, 3, 3, 3),
+        two=np.array(2, np.float32),
     )
     data = cimc.file({"x": uniform(8, 3, 6, 5)})
     assert not warnings(cimc, "run", cimc.compile(model, data).program, "--input", data)
+
+
+def test_a_relu_after_weights_does_not_hide_wrongly_scaled_data(cimc):
+    model = parse(
+        "g (float[1, 3, 6, 5] x) => (float[1, 4, 4, 3] y) { t = Conv(x, w) y = Relu(t) }",
+        w=uniform(4, 3, 3, 3),
+    )
+    x = uniform(8, 3, 6, 5)
+    program = cimc.compile(model, {"x": x}).program
+    [line] = warnings(cimc, "run", program, "--input", cimc.file({"x": 255 * x}))
+    assert "is clipped" in line
 
 
 def test_skipped_files_are_counted(cimc, digital, few, tmp_path):
@@ -116,3 +137,9 @@ def test_resizing_the_arrays_alone_names_the_block(cimc, axis):
     assert f"{size} is 512, but {block} stays" in line
     assert not warnings(cimc, *command, f"{size}=512", "--set", f"{block}=64")
     assert not warnings(cimc, *command, "sram.kib=64", "--target", "flash-tiny")
+
+
+def test_check_on_a_program_without_values_gives_advice_that_it_can_follow(cimc):
+    built, data = cimc.compile(conv(), None, "--timing-only"), cimc.file({"x": uniform(1, 3, 6, 5)})
+    message = cimc.error("check", built.source, built.program, "--input", data)
+    assert "--calib" in message and "leave out" not in message

@@ -15,7 +15,6 @@
 #include "support/session.h"
 #include "tools/accuracy.h"
 #include "tools/inspect/layers.h"
-#include "tools/provenance.h"
 #include "tools/simulate.h"
 
 namespace cimc {
@@ -117,27 +116,38 @@ class Checker {
     return !info->shape.empty() && !std::ranges::contains(info->shape, -1);
   }
 
+  void compare_fingerprints(const Fingerprint& given) {
+    const Fingerprint& recorded = program_.debug.fingerprint;
+    if (recorded.computation == 0) return;  // The program was written by hand.
+    result_.other_model = given.computation != recorded.computation;
+    if (result_.other_model) {
+      log_warning(fmt::format(
+          "{} was not compiled from {}: the operators or weights differ, and that counts as noise "
+          "here; this is expected if it was compiled from a quantized copy",
+          model_.name(), source_.string()));
+    } else if (given.names != recorded.names) {
+      log_warning(fmt::format(
+          "{} has the operators and weights of {}, but names some tensors otherwise; layers are "
+          "paired by name, so their figures may be missing or wrong, but not those of the outputs",
+          source_.string(), model_.name()));
+    }
+  }
+
   Session open_float_model() {
     const Progress progress("reading the model");
     const SourceModel source = SourceModel::load(source_, /*allow_missing_weights=*/false);
-    result_.other_model = has_other_source(program_, source.fingerprint());
     const std::vector<TensorInfo> declared = source.inputs();
     for (const TensorInfo& input : program_.inputs) {
       const auto takes_it = [&](const TensorInfo& own) {
         const auto allows = [](int64_t own_size, int64_t size) {
-          return own_size < 0 || own_size == size;
+          return own_size <= 0 || own_size == size;
         };
-        return own.name == input.name && (!result_.other_model || own.shape.empty() ||
-                                          std::ranges::equal(own.shape, input.shape, allows));
+        return own.name == input.name &&
+               (own.shape.empty() || std::ranges::equal(own.shape, input.shape, allows));
       };
       if (std::ranges::none_of(declared, takes_it)) not_the_source(source_, model_, input.name);
     }
-    if (result_.other_model) {
-      log_warning(
-          fmt::format("{} was not compiled from {}: the operators or weights differ, and "
-                      "that counts as noise here",
-                      model_.name(), source_.string()));
-    }
+    compare_fingerprints(source.fingerprint());
     for (const auto& [i, layer] : std::views::enumerate(program_.debug.layers)) {
       if (std::optional<std::string> name = find_twin(source, layer)) {
         twinned_.push_back(i);
@@ -243,6 +253,9 @@ class Checker {
       noise.added = std::max(own - inherited, 0.0);
       relative_noise.push_back(own);
     }
+    const auto measured = [](const LayerNoise& layer) { return layer.snr_db.has_value(); };
+    result_.ranked =
+        2 * std::ranges::count_if(result_.layers, measured) >= std::ssize(result_.layers);
   }
 
   void check_analog(const Session& session) {
@@ -314,6 +327,10 @@ class Checker {
 
 CheckResult check_accuracy(const std::filesystem::path& source, const CompiledModel& model,
                            const CheckOptions& options) {
+  if (model.program().timing_only) {
+    throw Error(model.name(), "was compiled with --timing-only, so it has no values to check",
+                "compile it with --calib instead");
+  }
   return Checker(source, model, options).check();
 }
 

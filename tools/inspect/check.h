@@ -42,6 +42,7 @@ struct CheckResult {
   std::optional<double> float_top1;
   Chip ideal;
   std::vector<LayerNoise> layers;
+  bool ranked = false;  // Enough layers have figures to tell which add the noise.
 
   std::optional<Chip> analog;
   int64_t analog_samples = 0;

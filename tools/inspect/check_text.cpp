@@ -13,6 +13,7 @@ constexpr size_t kBlamed = 5;
 
 /// The layers that add the most noise, the worst first.
 std::vector<LayerNoise> worst_layers(const CheckResult& result) {
+  if (!result.ranked) return {};
   std::vector<LayerNoise> layers = result.layers;
   std::erase_if(layers, [](const LayerNoise& layer) { return !(layer.added > 0); });
   std::ranges::stable_sort(layers, std::greater{}, &LayerNoise::added);
@@ -30,7 +31,7 @@ Table noise_by_layer(const CheckResult& result, const std::vector<LayerNoise>& l
   Table table({"layer", "kind", ">signal/noise", ">share of added noise"});
   for (const LayerNoise& layer : layers) {
     table.add({shortened(layer.name), layer.kind, layer.snr_db ? decibel_text(*layer.snr_db) : "-",
-               layer.snr_db ? percent_text(share_of_noise(result, layer)) : "-"});
+               layer.snr_db && result.ranked ? percent_text(share_of_noise(result, layer)) : "-"});
   }
   return table;
 }
@@ -76,6 +77,10 @@ std::string to_text(const CheckResult& result) {
     text += fmt::format("Layers that add the most noise\n{}\n",
                         noise_by_layer(result, worst).text("  "));
   }
+  if (!result.ranked) {
+    text +=
+        "The layers are not ranked, as the model has no tensor to compare most of them with.\n\n";
+  }
   if (result.analog) {
     const std::span worst(result.analog_layers.data(),
                           std::min(result.analog_layers.size(), kBlamed));
@@ -94,7 +99,7 @@ std::string to_json(const CheckResult& result) {
   const auto layer_object = [&](const LayerNoise& layer) {
     Json json = Json::object({{"name", layer.name}, {"kind", layer.kind}});
     if (layer.snr_db) json.set("snr_db", *layer.snr_db);
-    json.set("noise_share", share_of_noise(result, layer));
+    if (result.ranked) json.set("noise_share", share_of_noise(result, layer));
     return json;
   };
   const auto cause_object = [](const AnalogCause& cause) {
