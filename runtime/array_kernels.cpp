@@ -31,10 +31,16 @@ constexpr Dot kBestDot = HWY_TARGET == HWY_AVX2 ? Dot::kPairs : Dot::kQuads;
 
 /// Six pixels by two vectors of sums, the weights, an input and a product fill 16 registers.
 constexpr int kMaxPixels = 6;
+constexpr size_t kCacheLine = 64;
 
 template <Dot kDot>
 HWY_INLINE Ints dot(Ints inputs, Ints weights, Ints sums) {
-  if constexpr (kDot == Dot::kPairs) {
+  if constexpr (kDot == Dot::kPairs && HWY_TARGET == HWY_AVX3_DL) {
+    // One instruction, which on x86 leaves all sums in order and the second vector alone.
+    Ints unused = hn::Zero(d32);
+    return hn::ReorderWidenMulAccumulate(d32, hn::BitCast(d16, inputs), hn::BitCast(d16, weights),
+                                         sums, unused);
+  } else if constexpr (kDot == Dot::kPairs) {
     const Ints products =
         hn::WidenMulPairwiseAdd(d32, hn::BitCast(d16, inputs), hn::BitCast(d16, weights));
 #if HWY_TARGET == HWY_AVX2
@@ -100,6 +106,10 @@ HWY_NOINLINE void multiply_pixels(PanelView& panel, const Pixel* pixels) {
         }
       }
       hwy::Prefetch(ahead);
+      // With few pixels there are few calls, and each must ask for all that a step takes.
+      if constexpr (kVectors * sizeof(Ints) > kCacheLine && kPixels < kMaxPixels) {
+        hwy::Prefetch(ahead + kCacheLine);
+      }
       ahead += ahead_step;
       packed += kVectors * kLanes;
       at += 4;

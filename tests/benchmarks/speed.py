@@ -34,6 +34,7 @@ def measure_native(folder: Path, work: Path, samples: int, repeats: int) -> Nati
     from onnxruntime import quantization
 
     logging.disable(logging.WARNING)
+    onnxruntime.set_default_logger_severity(3)
     with np.load(folder / "calib.npz") as archive:
         arrays = dict(archive)
     count = min(len(array) for array in arrays.values())
