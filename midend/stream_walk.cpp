@@ -116,30 +116,31 @@ bool StreamWalk::outgrows_weight_buffer() const {
 
 bool StreamWalk::fits(int64_t reserve) {
   int64_t used = reserve + planning_.kept_before[layers_.begin];
-  std::vector<int64_t> held(lines_.size());
+  std::vector<Range> held(lines_.size());  // Rows.
   for (size_t i = 0; i < lines_.size(); ++i) {
     const Line& line = lines_[i];
-    if (line.kept && line.maker < 0) held[i] = flow_.bytes(line.value);
+    if (line.kept && line.maker < 0) held[i].end = flow_.extent(line.value).rows;
     used += spare_bytes(line);
   }
-  const auto update = [&](int64_t line) {
-    const int64_t bytes = live_bytes(lines_[line]);
-    used += bytes - std::exchange(held[line], bytes);
+  const auto hold = [&](int64_t line, Range rows) {
+    used += (rows.size() - std::exchange(held[line], rows).size()) * lines_[line].row_bytes;
+  };
+  const auto extend = [&](int64_t line, int64_t end) {
+    hold(line, {held[line].begin, std::max(held[line].end, end)});
+  };
+  const auto release = [&](int64_t line) {
+    if (is_whole(lines_[line])) return;
+    hold(line, {first_needed(lines_[line], held[line].begin), held[line].end});
   };
   return walk_pieces([&](Stage& stage, Range rows) {
     for (const auto& [line, read] : stage.inputs) {
-      if (!lines_[line].fetched) continue;
-      const int64_t more = read->rows.needed_end(rows.end) - read->rows.needed_end(rows.begin);
-      held[line] += more * lines_[line].row_bytes;
-      used += more * lines_[line].row_bytes;
+      if (lines_[line].fetched) extend(line, read->rows.needed_end(rows.end));
     }
-    const int64_t made = rows.size() * lines_[stage.line].row_bytes;
-    if (!is_whole(lines_[stage.line])) held[stage.line] += made, used += made;
-    if (is_whole(lines_[stage.line])) update(stage.line);
+    extend(stage.line, is_whole(lines_[stage.line]) ? stage.rows : rows.end);
     if (used > planning_.capacity) return false;
     stage.done = rows.end;
-    update(stage.line);
-    for (const Stage::Input& input : stage.inputs) update(input.line);
+    release(stage.line);
+    for (const Stage::Input& input : stage.inputs) release(input.line);
     return true;
   });
 }
@@ -274,17 +275,15 @@ bool StreamWalk::is_whole(const Line& line) const {
   return line.kept && (passes_ > 1 || (line.maker < 0 && line.outlives));
 }
 
-int64_t StreamWalk::live_bytes(const Line& line) const {
-  if (is_whole(line)) return flow_.bytes(line.value);
-  const int64_t rows = flow_.extent(line.value).rows;
-  Range live{line.kept && line.outlives ? 0 : rows,
-             line.maker >= 0 ? stages_[line.maker].done : rows};
-  if (line.fetched) live.end = 0;
-  for (const auto& [stage, read] : line.readers) {
-    live.begin = std::min(live.begin, read->rows.first_needed(stages_[stage].done));
-    if (line.fetched) live.end = std::max(live.end, read->rows.needed_end(stages_[stage].done));
+int64_t StreamWalk::first_needed(const Line& line, int64_t known) const {
+  if (line.kept && line.outlives) return 0;
+  int64_t first = line.maker >= 0 ? stages_[line.maker].done : flow_.extent(line.value).rows;
+  // The last reader usually lags the most, and a dense block's values have dozens.
+  for (const auto& [stage, read] : line.readers | std::views::reverse) {
+    first = std::min(first, read->rows.first_needed(stages_[stage].done));
+    if (first <= known) break;
   }
-  return live.size() * line.row_bytes;
+  return first;
 }
 
 int64_t StreamWalk::moving_rows(const Line& line) const {

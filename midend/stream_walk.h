@@ -79,7 +79,8 @@ class StreamWalk {
   /// A kept value comes and goes row by row only if one pass covers it.
   bool is_whole(const Line& line) const;
 
-  int64_t live_bytes(const Line& line) const;
+  /// The first row that must stay in the SRAM. It is at least `known`, the last answer.
+  int64_t first_needed(const Line& line, int64_t known) const;
 
   /// The rows that a step fetches or stores.
   int64_t moving_rows(const Line& line) const;
