@@ -79,9 +79,9 @@ std::vector<GraphPlan> GraphPlanner::smaller(double estimated_cycles) {
   std::vector<GraphPlan> plans;
   const bool is_brief = estimated_cycles <= kBrief;
   if (!is_brief && flow_.layer_count() > kFewLayers) return plans;
-  for (int64_t capacity = is_brief ? 32 * kKib : 512 * kKib;
-       capacity < target_.sram.bytes() && capacity <= (is_brief ? 512 : 4096) * kKib;
-       capacity *= 2) {
+  const int64_t smallest = (is_brief ? 32 : 512) * kKib;
+  const int64_t largest = std::min((is_brief ? 512 : 4096) * kKib, target_.sram.bytes() - 1);
+  for (int64_t capacity = smallest; capacity <= largest; capacity *= 2) {
     for (const ScheduleKind kind : {ScheduleKind::kAuto, ScheduleKind::kThreshold}) {
       std::vector<Schedule> schedules = scheduler_.try_propose(kind, capacity);
       if (schedules.empty() || schedules[0].estimate.cycles > kClose * estimated_cycles) continue;

@@ -1,5 +1,5 @@
 cimc_stage(frontend USES support
   LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf LLVMSupport TBB::tbb hwy::hwy)
 
-# Lets the marked loops over weights and features vectorize their sums. It needs no OpenMP runtime.
+# Lets the marked loops over weights vectorize their sums. It needs no OpenMP runtime.
 target_compile_options(cimc_frontend PRIVATE -fopenmp-simd)

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <tbb/enumerable_thread_specific.h>
 #include <tbb/global_control.h>
-#include <tbb/parallel_pipeline.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
@@ -14,6 +13,7 @@
 #include "runtime/decoder.h"
 #include "runtime/edges.h"
 #include "support/error.h"
+#include "support/in_order.h"
 #include "support/overloaded.h"
 #include "support/session.h"
 
@@ -186,33 +186,23 @@ void Simulator::run(Samples& samples, const std::function<void(SampleResult)>& s
   const State& state = *state_;
   tbb::enumerable_thread_specific<Chip> chips(std::cref(state.program), std::cref(state.decoded),
                                               std::cref(state.options));
-  // After an exception TBB never destroys the items that wait between stages, so it gets pointers.
-  std::vector<Batch> in_flight(batches_in_flight());
   int64_t batches = 0;
   bool ended = false;
-  const auto read = [&](tbb::flow_control& flow) {
-    Batch& batch = in_flight[batches % in_flight.size()];
-    batch = {.number = batches++};
+  const auto read = [&]() -> std::optional<Batch> {
+    Batch batch{.number = batches++};
     while (!ended && std::ssize(batch.tensors) < state.program.batch) {
       std::optional<Tensors> sample = samples.next();
       ended = !sample;
       if (sample) batch.tensors.push_back(std::move(*sample));
     }
-    if (batch.tensors.empty()) flow.stop();
-    return &batch;
-  };
-  const auto simulate = [&](Batch* batch) {
-    state.run(*batch, chips.local());
+    if (batch.tensors.empty()) return std::nullopt;
     return batch;
   };
-  const auto hand_over = [&](Batch* batch) {
-    for (SampleResult& result : batch->results) sink(std::move(result));
+  const auto simulate = [&](Batch& batch) { state.run(batch, chips.local()); };
+  const auto hand_over = [&](Batch& batch) {
+    for (SampleResult& result : batch.results) sink(std::move(result));
   };
-  using enum tbb::filter_mode;
-  tbb::parallel_pipeline(in_flight.size(),
-                         tbb::make_filter<void, Batch*>(serial_in_order, read) &
-                             tbb::make_filter<Batch*, Batch*>(parallel, simulate) &
-                             tbb::make_filter<Batch*, void>(serial_in_order, hand_over));
+  process_in_order<Batch>(batches_in_flight(), read, simulate, hand_over);
 }
 
 }  // namespace cimc

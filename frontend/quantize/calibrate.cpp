@@ -1,7 +1,6 @@
 #include "frontend/quantize/calibrate.h"
 
 #include <fmt/format.h>
-#include <tbb/parallel_pipeline.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
@@ -14,6 +13,7 @@
 #include "frontend/quantize/grid.h"
 #include "frontend/quantize/summary.h"
 #include "support/error.h"
+#include "support/in_order.h"
 #include "support/log.h"
 #include "support/session.h"
 
@@ -206,32 +206,15 @@ bool run_samples(Calibrator& calibrator, Samples& samples, int64_t count, int64_
   // Spare tokens let a thread start its next sample while an earlier one is still running.
   const int64_t threads = tbb::this_task_arena::max_concurrency();
   const int64_t tokens = at_once >= threads ? 2 * threads : at_once;
-  // After an exception TBB never destroys the items that wait between stages, so it gets pointers.
-  std::vector<Job> in_flight(tokens);
   const int64_t first = calibrator.samples_added();
   int64_t read = 0;
-  const auto next = [&](tbb::flow_control& control) -> Job* {
-    if (auto inputs = read < count ? samples.next() : std::nullopt) {
-      Job& job = in_flight[read % tokens];
-      job = {first + read++, std::move(*inputs)};
-      return &job;
-    }
-    control.stop();
-    return nullptr;
+  const auto next = [&]() -> std::optional<Job> {
+    std::optional<Tensors> inputs = read < count ? samples.next() : std::nullopt;
+    if (!inputs) return std::nullopt;
+    return Job{first + read++, *std::move(inputs)};
   };
-  const auto run = [&](Job* job) {
-    calibrator.run(*job);
-    return job;
-  };
-  const auto add = [&](Job* job) {
-    calibrator.add(*job);
-    *job = {};
-  };
-
-  constexpr auto kInOrder = tbb::filter_mode::serial_in_order;
-  tbb::parallel_pipeline(tokens, tbb::make_filter<void, Job*>(kInOrder, next) &
-                                     tbb::make_filter<Job*, Job*>(tbb::filter_mode::parallel, run) &
-                                     tbb::make_filter<Job*, void>(kInOrder, add));
+  process_in_order<Job>(
+      tokens, next, [&](Job& job) { calibrator.run(job); }, [&](Job& job) { calibrator.add(job); });
   return read == count;
 }
 
