@@ -79,7 +79,7 @@ std::vector<GraphPlan> GraphPlanner::smaller(double estimated_cycles) {
   std::vector<GraphPlan> plans;
   const bool is_brief = estimated_cycles <= kBrief;
   if (!is_brief && flow_.layer_count() > kFewLayers) return plans;
-  const int64_t smallest = (is_brief ? 32 : 512) * kKib;
+  const int64_t smallest = (is_brief ? 32 : 256) * kKib;
   const int64_t largest = std::min((is_brief ? 512 : 4096) * kKib, target_.sram.bytes() - 1);
   for (int64_t capacity = smallest; capacity <= largest; capacity *= 2) {
     for (const ScheduleKind kind : {ScheduleKind::kAuto, ScheduleKind::kThreshold}) {

@@ -153,8 +153,7 @@ int64_t StreamWalk::scratch_bytes() const {
 
 Estimate StreamWalk::estimate(Estimate total) {
   const Estimator& estimator = planning_.estimator;
-  std::vector<const PieceCost*> costs;
-  for (const Stage& stage : stages_) costs.push_back(&cost(stage));
+  const std::vector<PieceCost> costs = overlapped_costs();
   const Pins pins = choose_pins();
   double backlog = 0, first_rows = 0;
   for (const Line& line : lines_) {
@@ -168,7 +167,7 @@ Estimate StreamWalk::estimate(Estimate total) {
     walk([&](Stage& stage, Range rows) {
       const int64_t index = stage.layer - layers_.begin;
       const bool cached = pins.stages[index] && !(is_first && rows.begin == 0);
-      Traffic traffic{.early = cached ? 0 : static_cast<double>(costs[index]->loaded_bytes),
+      Traffic traffic{.early = cached ? 0 : static_cast<double>(costs[index].loaded_bytes),
                       .backlog = backlog};
       for (const auto& [line, read] : stage.inputs) {
         const int64_t more = read->rows.needed_end(rows.end) - fetched[line];
@@ -179,7 +178,7 @@ Estimate StreamWalk::estimate(Estimate total) {
       const Line& out = lines_[stage.line];
       const auto height = static_cast<double>(rows.size());
       if (out.stored) traffic.early += height * out.row_traffic;
-      estimator.add(total, *costs[index], height / static_cast<double>(stage.stripe), traffic,
+      estimator.add(total, costs[index], height / static_cast<double>(stage.stripe), traffic,
                     pins.bytes);
       stage.done = rows.end;
       return true;
@@ -301,6 +300,16 @@ Work StreamWalk::work(const Stage& stage) const {
 
 const PieceCost& StreamWalk::cost(const Stage& stage) const {
   return planning_.costs.cost(stage.layer, work(stage)).value();
+}
+
+std::vector<PieceCost> StreamWalk::overlapped_costs() const {
+  std::vector<PieceCost> costs{cost(stages_[0])};
+  for (const auto& [previous, stage] : stages_ | std::views::pairwise) {
+    PieceCost& piece = costs.emplace_back(cost(stage));
+    const bool waits = std::ranges::contains(stage.inputs, previous.line, &Stage::Input::line);
+    if (piece.activations == 0 && !waits) piece.cycles -= std::exchange(piece.fixed_cycles, 0);
+  }
+  return costs;
 }
 
 StreamWalk::Pins StreamWalk::choose_pins() const {

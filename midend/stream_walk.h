@@ -100,6 +100,9 @@ class StreamWalk {
 
   const PieceCost& cost(const Stage& stage) const;
 
+  /// By stage. A vector stage on another branch is fed while the stage before it still computes.
+  std::vector<PieceCost> overlapped_costs() const;
+
   /// Pins the largest weights first, while the others have room to pass through. Small ones are the
   /// ones that the DRAM channel can fetch again without falling behind.
   Pins choose_pins() const;

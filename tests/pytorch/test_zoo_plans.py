@@ -34,7 +34,7 @@ def test_maps_as_large_as_the_sram_stay_on_chip(name):
     assert stats["dram_bytes"]["features"] <= 1.02 * stats["bounds"]["feature_bytes"]
 
 
-@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2", "unet"])
+@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2", "unet", "super_resolution"])
 def test_more_sram_never_costs_over_2_percent(name):
     model = shapes_of(name)
     targets = [cimc.Target("sram-edge", {"sram.kib": 64 << step}) for step in range(8)]
