@@ -33,8 +33,7 @@ int64_t least_instructions(const Mapping& mapping, const Target& target) {
   return mapping.in_slices + mapping.sub_operators * (is_rewritten ? 2 : 1) + 1;
 }
 
-/// Says so before the code has filled the memory.
-void refuse_overlong(const Candidate& candidate, const Target& target) {
+int64_t least_instructions(const Candidate& candidate, const Target& target) {
   int64_t instructions = 0;
   for (const GraphPlan* plan : candidate.plans) {
     for (const auto& [piece, blocking] :
@@ -48,7 +47,19 @@ void refuse_overlong(const Candidate& candidate, const Target& target) {
       instructions += block_count(piece, blocking) * each;
     }
   }
-  check_instruction_count(instructions);
+  return instructions;
+}
+
+/// Emission takes several times the memory of the code, so long programs take turns. On a chip
+/// that is programmed once, that would cost much time and seldom save memory.
+void build_each(std::vector<Candidate>& candidates, const Target& target, auto build) {
+  constexpr int64_t kInstructionsAtOnce = 100000;
+  if (!target.array.rewritable) return tbb::parallel_for_each(candidates, build);
+  int64_t longest = 1;
+  for (const Candidate& candidate : candidates)
+    longest = std::max(longest, least_instructions(candidate, target));
+  const int64_t at_once = std::max<int64_t>(kInstructionsAtOnce / longest, 1);
+  for (auto wave : candidates | std::views::chunk(at_once)) tbb::parallel_for_each(wave, build);
 }
 
 /// The same plans, with up to `arrays` of each core's holding large weights from early on.
@@ -100,7 +111,7 @@ std::vector<Candidate> hold_contest(std::vector<Candidate> candidates, const Pro
   const Target& target = empty.target;
   const bool is_timed = is_contest(candidates[0], options);
   if (!is_timed) candidates.resize(1);
-  refuse_overlong(candidates[0], target);
+  check_instruction_count(least_instructions(candidates[0], target));  // Before memory fills up.
   const auto build = [&](Candidate& candidate) {
     Program& program = candidate.program = empty;
     candidate.to_park.resize(candidate.plans.size());
@@ -110,13 +121,13 @@ std::vector<Candidate> hold_contest(std::vector<Candidate> candidates, const Pro
     }
     if (is_timed) candidate.measured = measure(program);
   };
-  tbb::parallel_for_each(candidates, build);
+  build_each(candidates, target, build);
   if (is_timed) {
     std::vector<Candidate> more;
     for (const Candidate* finalist : finalists(candidates, target, options.objective)) {
       std::ranges::move(parking_candidates(*finalist, target), std::back_inserter(more));
     }
-    tbb::parallel_for_each(more, build);
+    build_each(more, target, build);
     std::ranges::move(more, std::back_inserter(candidates));
   }
   std::vector<Candidate> left;

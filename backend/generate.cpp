@@ -63,7 +63,15 @@ class CandidateFinder {
       }
       if (is_baseline && cycles(candidate) > kFarBehind * cycles(candidates_[0]) + kStalls)
         continue;
-      candidates_.push_back(std::move(candidate));
+      const auto twin = std::ranges::find_if(candidates_, [&](const Candidate& known) {
+        return std::ranges::equal(known.plans, candidate.plans, &Schedule::runs_like,
+                                  &GraphPlan::schedule, &GraphPlan::schedule);
+      });
+      if (twin == candidates_.end()) {
+        candidates_.push_back(std::move(candidate));
+      } else {
+        twin->is_baseline |= is_baseline;
+      }
     }
   }
 

@@ -17,9 +17,7 @@ GraphPlanner::GraphPlanner(const Graph& graph, int64_t first_layer, const Target
       scheduler_(flow_, layers_, target, options) {}
 
 void GraphPlanner::add_if_new(std::vector<GraphPlan>& plans, Schedule schedule) {
-  const auto is_same = [&](const GraphPlan& plan) {
-    return plan.schedule.pieces == schedule.pieces && plan.schedule.homes == schedule.homes;
-  };
+  const auto is_same = [&](const GraphPlan& plan) { return plan.schedule.runs_like(schedule); };
   if (std::ranges::any_of(plans, is_same)) return;
   Lowering lowering = layers_.lower(schedule);
   auto memory = plan_memory(flow_, schedule, lowering.blockings, target_.sram.bytes());

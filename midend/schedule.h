@@ -48,6 +48,11 @@ struct Schedule {
   std::vector<Work> usual;  // By layer: the size of most of its pieces, which its mapping suits.
   Estimate estimate;
 
+  /// Whether both give the same code.
+  bool runs_like(const Schedule& other) const {
+    return pieces == other.pieces && homes == other.homes && usual == other.usual;
+  }
+
   int64_t next_pass() const { return pieces.empty() ? 0 : pieces.back().pass + 1; }
 };
 
