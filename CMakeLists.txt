@@ -8,7 +8,7 @@ include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Stage.cmake)
 
-set(CIMC_STAGES support machine frontend midend backend runtime tools)
+set(CIMC_STAGES support machine ir frontend midend backend runtime tools)
 foreach(stage IN LISTS CIMC_STAGES)
   add_subdirectory(${stage})
 endforeach()

@@ -6,12 +6,12 @@
 #include <deque>
 #include <ranges>
 
-#include "backend/contest.h"
-#include "backend/graph_planner.h"
-#include "backend/tables.h"
+#include "backend/emit/tables.h"
+#include "backend/search/contest.h"
+#include "backend/search/graph_planner.h"
 #include "support/error.h"
 
-namespace cimc {
+namespace cimc::inline backend {
 namespace {
 
 class CandidateFinder {
@@ -161,4 +161,4 @@ Program generate(const Network& network, const Target& target, const PlanOptions
   return finish(choose(finalists, target, options.objective), network);
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline backend

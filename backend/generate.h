@@ -3,12 +3,12 @@
 #include <cstdint>
 #include <functional>
 
-#include "frontend/graph.h"
-#include "machine/cost.h"
-#include "machine/program.h"
+#include "ir/graph.h"
+#include "machine/cost/cost.h"
+#include "machine/format/program.h"
 #include "midend/options.h"
 
-namespace cimc {
+namespace cimc::inline backend {
 
 struct Measurement {
   int64_t cycles = 0;
@@ -22,4 +22,4 @@ using Measure = std::function<Measurement(const Program&)>;
 Program generate(const Network& network, const Target& target, const PlanOptions& options,
                  const Measure& measure);
 
-}  // namespace cimc
+}  // namespace cimc::inline backend

@@ -21,7 +21,7 @@ install(EXPORT cimc NAMESPACE cimc:: FILE Targets.cmake DESTINATION ${package_di
 install(DIRECTORY support machine runtime DESTINATION ${headers_dir} COMPONENT library
   FILES_MATCHING PATTERN *.h PATTERN targets EXCLUDE)
 install(FILES midend/options.h DESTINATION ${headers_dir}/midend COMPONENT library)
-install(FILES tools/driver.h tools/statistics.h DESTINATION ${headers_dir}/tools COMPONENT library)
+install(FILES tools/driver.h tools/stats/statistics.h DESTINATION ${headers_dir}/tools COMPONENT library)
 
 write_basic_package_version_file(cimcConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/cimcConfig.cmake cmake/Dependencies.cmake

@@ -1,4 +1,4 @@
-cimc_stage(frontend USES support
+cimc_stage(frontend USES ir
   LIBRARIES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf LLVMSupport TBB::tbb hwy::hwy)
 
 # Lets the marked loops over weights vectorize their sums. It needs no OpenMP runtime.

@@ -8,7 +8,7 @@
 #include "frontend/source/onnx_io.h"
 #include "frontend/source/simplify.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 struct SourceModel::State {
   importer::SourceGraph graph;
@@ -72,4 +72,4 @@ std::vector<OperatorSupport> supported_operators() {
   return table;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

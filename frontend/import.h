@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "frontend/graph.h"
+#include "ir/graph.h"
 #include "support/fingerprint.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 struct ImportOptions {
   std::map<std::string, Shape> shapes;  // For inputs with dynamic dimensions.
@@ -56,4 +56,4 @@ struct OperatorSupport {
 /// The operators that run on the accelerator.
 std::vector<OperatorSupport> supported_operators();
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -1,7 +1,7 @@
 cimc_stage(machine USES support LIBRARIES tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
 # The built-in targets are compiled in, so that the binary needs no data files.
-file(GLOB target_files CONFIGURE_DEPENDS targets/*.toml)
+file(GLOB target_files CONFIGURE_DEPENDS target/targets/*.toml)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${target_files})
 foreach(path ${target_files})
   cmake_path(GET path STEM name)

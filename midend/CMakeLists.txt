@@ -1,1 +1,1 @@
-cimc_stage(midend USES frontend machine LIBRARIES TBB::tbb)
+cimc_stage(midend USES ir machine LIBRARIES TBB::tbb)

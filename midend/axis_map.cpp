@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <span>
 
-namespace cimc {
+namespace cimc::inline midend {
 
 AxisMap::AxisMap(Window window, int64_t inputs, int64_t outputs)
     : window_(window), inputs_(inputs), outputs_(outputs) {}
@@ -68,4 +68,4 @@ int64_t AxisMap::needed_end(int64_t output) const {
   return std::clamp<int64_t>(footprint({0, output}, window_).end, 0, inputs_);
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

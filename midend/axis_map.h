@@ -6,7 +6,7 @@
 #include "support/arithmetic.h"
 #include "support/range.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 
 /// Which inputs the outputs along one axis read. Padding is left out of every answer.
 class AxisMap {
@@ -46,4 +46,4 @@ class AxisMap {
   bool goes_back_ = false;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-namespace cimc {
+namespace cimc::inline midend {
 
 /// The size of a piece of a layer's output.
 struct Work {
@@ -43,4 +43,4 @@ class CostModel {
   virtual std::span<const int64_t> cores(int64_t layer) const = 0;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

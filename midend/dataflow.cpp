@@ -4,7 +4,7 @@
 
 #include "support/overloaded.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 namespace {
 
 template <class Pick>
@@ -102,4 +102,4 @@ Range Dataflow::images_read(int64_t layer, ValueId value, Range images) const {
   return {images.begin / sharing, ceil_div(images.end, sharing)};
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

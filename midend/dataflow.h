@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "frontend/graph.h"
+#include "ir/graph.h"
 #include "midend/axis_map.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 
 /// Calls `visit(part, offset)` for the parts of `operand`, cut down to `channels`. `offset` counts
 /// from `channels.begin`.
@@ -88,4 +88,4 @@ class Dataflow {
 AxisMap row_map(const Layer& layer, const Extent& output);
 AxisMap col_map(const Layer& layer, const Extent& output);
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "machine/target.h"
+#include "machine/target/target.h"
 #include "midend/cost_model.h"
 #include "midend/options.h"
 #include "support/range.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 
 /// The running totals of a schedule, from its start.
 struct Estimate {
@@ -113,4 +113,4 @@ class Estimator {
   double energy_weight_ = 0;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

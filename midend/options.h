@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace cimc {
+namespace cimc::inline midend {
 
 enum class ScheduleKind : uint8_t { kAuto, kThreshold, kLayerwise };
 enum class MappingKind : uint8_t { kAuto, kIm2col, kSdk, kBlock };
@@ -17,4 +17,4 @@ struct PlanOptions {
   int64_t batch = 1;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

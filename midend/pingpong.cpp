@@ -4,7 +4,7 @@
 #include <ranges>
 #include <vector>
 
-namespace cimc {
+namespace cimc::inline midend {
 namespace {
 
 /// A layer cut into tiles of one size.
@@ -257,4 +257,4 @@ void append(Schedule& schedule, const Planning& planning, const PingPongPlan& pl
   group.strips = std::max(group.strips, ceil_div(out.cols, plan.tile.cols));
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

@@ -6,7 +6,7 @@
 #include "midend/planning.h"
 #include "midend/schedule.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 
 /// One layer that runs to its end before the next begins. What is kept is in the SRAM whole. The
 /// rest comes and goes through DRAM in split ranges, the next moving while one computes.
@@ -26,4 +26,4 @@ int64_t least_sram_bytes(const Planning& planning, int64_t layer);
 
 void append(Schedule& schedule, const Planning& planning, const PingPongPlan& plan);
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

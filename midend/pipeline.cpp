@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-namespace cimc {
+namespace cimc::inline midend {
 namespace {
 
 /// List scheduling. A position counts rows through all images of a value.
@@ -168,4 +168,4 @@ std::optional<Schedule> schedule_pipeline(const Dataflow& flow, CostModel& costs
   return Pipeline(flow, costs, estimator, stripes).run(capacity);
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

@@ -9,7 +9,7 @@
 #include "midend/dataflow.h"
 #include "midend/estimate.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 
 struct Planning {
   const Dataflow& flow;
@@ -46,4 +46,4 @@ inline std::vector<int64_t> stripe_heights(int64_t rows) {
   return heights;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

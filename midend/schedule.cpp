@@ -4,7 +4,7 @@
 
 #include "support/error.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 
 Schedule empty_schedule(const Dataflow& flow) {
   return {.homes = std::vector(flow.value_count(), Home::kDram),
@@ -46,4 +46,4 @@ void verify(const Schedule& schedule, const Dataflow& flow) {
   ensure(next == flow.layer_count(), "the groups leave out a layer");
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

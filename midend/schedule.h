@@ -8,7 +8,7 @@
 #include "midend/dataflow.h"
 #include "midend/estimate.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 
 /// Where a value is between the layer that makes it and those that read it.
 enum class Home : uint8_t {
@@ -65,4 +65,4 @@ std::string to_string(const Schedule& schedule, const Dataflow& flow);
 /// made whole. A breach is an internal error.
 void verify(const Schedule& schedule, const Dataflow& flow);
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

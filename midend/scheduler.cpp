@@ -13,7 +13,7 @@
 #include "midend/stream.h"
 #include "support/error.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 namespace {
 
 using GroupPlan = std::variant<PingPongPlan, StreamPlan>;
@@ -229,4 +229,4 @@ std::vector<Schedule> Scheduler::search(ScheduleKind kind, int64_t capacity,
   return schedules;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

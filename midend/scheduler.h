@@ -3,13 +3,13 @@
 #include <cstdint>
 #include <vector>
 
-#include "machine/target.h"
+#include "machine/target/target.h"
 #include "midend/cost_model.h"
 #include "midend/dataflow.h"
 #include "midend/options.h"
 #include "midend/schedule.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 
 /// Cuts a graph into groups.
 class Scheduler {
@@ -39,4 +39,4 @@ class Scheduler {
   double cycles_per_picojoule_ = 0;  // Of the graph, were all its features on chip.
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

@@ -5,7 +5,7 @@
 
 #include "midend/stream_walk.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 namespace {
 
 /// Taller stripes rewrite the arrays less often, so only the tallest that fits is priced.
@@ -83,4 +83,4 @@ void append(Schedule& schedule, const Planning& planning, const StreamPlan& plan
   stream.append_to(schedule);
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

@@ -6,7 +6,7 @@
 #include "midend/planning.h"
 #include "midend/schedule.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 
 /// Layers that advance together, a stripe of rows at a time. In each step every layer, in order,
 /// makes as many of its stripe's rows as its inputs allow. Where the steps are few, early layers
@@ -31,4 +31,4 @@ std::optional<StreamPlan> plan_stream(const Planning& planning, Range layers,
 
 void append(Schedule& schedule, const Planning& planning, const StreamPlan& plan);
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

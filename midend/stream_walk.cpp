@@ -4,7 +4,7 @@
 #include <ranges>
 #include <utility>
 
-namespace cimc {
+namespace cimc::inline midend {
 
 template <class Visit>
 bool StreamWalk::walk(Visit visit) {
@@ -341,4 +341,4 @@ StreamWalk::Pins StreamWalk::choose_pins() const {
   return pins;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

@@ -5,7 +5,7 @@
 
 #include "midend/stream.h"
 
-namespace cimc {
+namespace cimc::inline midend {
 
 inline constexpr int64_t kFewStripes = 8;
 
@@ -116,4 +116,4 @@ class StreamWalk {
   bool in_place_ = false, pins_weights_ = true;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline midend

@@ -8,16 +8,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/analog_noise.h"
-#include "runtime/chip.h"
-#include "runtime/decoder.h"
-#include "runtime/edges.h"
+#include "runtime/analog/noise.h"
+#include "runtime/exec/chip.h"
+#include "runtime/exec/decoder.h"
+#include "runtime/exec/edges.h"
 #include "support/error.h"
 #include "support/in_order.h"
+#include "support/onnx/session.h"
 #include "support/overloaded.h"
-#include "support/session.h"
 
-namespace cimc {
+namespace cimc::inline runtime {
 namespace {
 
 /// The samples of one run of the program.
@@ -205,4 +205,4 @@ void Simulator::run(Samples& samples, const std::function<void(SampleResult)>& s
   process_in_order<Batch>(batches_in_flight(), read, simulate, hand_over);
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline runtime

@@ -7,11 +7,11 @@
 #include <span>
 #include <vector>
 
-#include "machine/program.h"
-#include "runtime/verifier.h"
+#include "machine/format/program.h"
+#include "runtime/verify/verifier.h"
 #include "support/tensor.h"
 
-namespace cimc {
+namespace cimc::inline runtime {
 
 /// Switches for single effects of an analog target.
 struct AnalogEffects {
@@ -66,4 +66,4 @@ class Simulator {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline runtime

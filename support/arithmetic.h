@@ -12,7 +12,7 @@
 #include "support/range.h"
 #include "support/tensor.h"
 
-namespace cimc {
+namespace cimc::inline support {
 
 /// real = float(code - zero) * scale[channel]
 struct Quantization {
@@ -109,4 +109,4 @@ struct HostStep {
   std::vector<HostOp> ops;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline support

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-namespace cimc {
+namespace cimc::inline support {
 
 Error::Error(std::string_view where, std::string_view cause, std::string_view remedy)
     : std::runtime_error(fmt::format("{}: {}; {}", where, cause, remedy)) {}
@@ -13,4 +13,4 @@ void internal_error(std::string_view what, std::source_location at) {
                                      path.substr(path.rfind('/') + 1), at.line(), what));
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline support

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace cimc {
+namespace cimc::inline support {
 
 /// Bad input. Reads as "WHERE: CAUSE; REMEDY", where WHERE names the file, node or option.
 class Error : public std::runtime_error {
@@ -23,4 +23,4 @@ inline void ensure(bool holds, std::string_view what,
   if (!holds) internal_error(what, at);
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline support

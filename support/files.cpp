@@ -16,7 +16,7 @@
 
 #include "support/error.h"
 
-namespace cimc {
+namespace cimc::inline support {
 namespace {
 
 namespace fs = std::filesystem;
@@ -181,4 +181,4 @@ void remove_unfinished_files_on_signals() {
   std::signal(SIGXFSZ, SIG_IGN);  // The write then fails, and is reported as a full disk is.
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline support

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace cimc {
+namespace cimc::inline support {
 
 struct CloseFile {
   void operator()(std::FILE* file) const { std::fclose(file); }
@@ -71,4 +71,4 @@ void write_file(const std::filesystem::path& path, std::string_view bytes);
 /// Makes the signals that end a process first remove the files that it has not committed.
 void remove_unfinished_files_on_signals();
 
-}  // namespace cimc
+}  // namespace cimc::inline support

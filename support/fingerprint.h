@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace cimc {
+namespace cimc::inline support {
 
 /// Hashes that tell one ONNX model from another. Both are 0 if the model is not known.
 struct Fingerprint {
@@ -10,4 +10,4 @@ struct Fingerprint {
   int64_t names = 0;        // Which tensor has which name.
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline support

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace cimc {
+namespace cimc::inline support {
 
 /// Takes items from `next` until it gives nothing, runs `work` on them in parallel, and hands them
 /// to `finish` in their order. At most `tokens` exist at once.
@@ -35,4 +35,4 @@ void process_in_order(size_t tokens, auto next, auto work, auto finish) {
                                      tbb::make_filter<Item*, void>(serial_in_order, last_stage));
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline support

@@ -12,7 +12,7 @@
 
 #include "support/text.h"
 
-namespace cimc {
+namespace cimc::inline support {
 namespace {
 
 std::atomic<bool> shows_progress = false;
@@ -83,4 +83,4 @@ void Progress::advance(int64_t items) {
                    seconds * static_cast<double>(*total_ - done_) / static_cast<double>(done_)));
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline support

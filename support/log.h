@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace cimc {
+namespace cimc::inline support {
 
 enum class Verbosity : uint8_t { kQuiet, kNormal, kVerbose };
 
@@ -37,4 +37,4 @@ class Progress {
   Clock::time_point start_ = Clock::now(), shown_ = start_;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline support

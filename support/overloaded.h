@@ -1,6 +1,6 @@
 #pragma once
 
-namespace cimc {
+namespace cimc::inline support {
 
 /// Joins lambdas into one visitor for std::visit.
 template <class... Lambdas>
@@ -8,4 +8,4 @@ struct Overloaded : Lambdas... {
   using Lambdas::operator()...;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline support

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace cimc {
+namespace cimc::inline support {
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
@@ -62,4 +62,4 @@ constexpr Range footprint(Range out, Window w) {
   return {out.begin * w.stride - w.pad_before, (out.end - 1) * w.stride - w.pad_before + w.span()};
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline support

@@ -12,7 +12,7 @@
 
 #include "support/error.h"
 
-namespace cimc {
+namespace cimc::inline support {
 namespace {
 
 /// Calls `visitor` with a zero of the element type, and the type's name.
@@ -101,4 +101,4 @@ Tensor cast(Tensor tensor, DType type) {
   return result;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline support

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cimc {
+namespace cimc::inline support {
 
 /// Numbered as in ONNX's TensorProto.
 enum class DType : uint8_t {
@@ -78,4 +78,4 @@ class Samples {
   virtual std::optional<int64_t> count() const = 0;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline support

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace cimc {
+namespace cimc::inline support {
 namespace {
 
 bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
@@ -98,4 +98,4 @@ std::string Table::text(std::string_view indent) const {
   return text;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline support

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cimc {
+namespace cimc::inline support {
 
 /// Spells control characters and invalid UTF-8 as \xNN, so that a terminal shows them as text.
 std::string printable(std::string_view text);
@@ -41,4 +41,4 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline support

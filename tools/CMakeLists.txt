@@ -1,4 +1,4 @@
-cimc_stage(tools USES backend runtime LIBRARIES nlohmann_json::nlohmann_json TBB::tbb
+cimc_stage(tools USES frontend backend runtime LIBRARIES nlohmann_json::nlohmann_json TBB::tbb
   EXCEPT cli python)
 
 # The report's page is compiled in, so that the binary needs no data files.

@@ -18,17 +18,17 @@
 #include <variant>
 #include <vector>
 
-#include "machine/program.h"
-#include "machine/target.h"
+#include "machine/format/program.h"
+#include "machine/target/target.h"
 #include "midend/options.h"
 #include "runtime/simulator.h"
-#include "runtime/timing.h"
+#include "runtime/timing/timing.h"
+#include "support/data/preprocessing.h"
 #include "support/error.h"
-#include "support/preprocessing.h"
 #include "support/tensor.h"
-#include "tools/statistics.h"
+#include "tools/stats/statistics.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 
 /// A serialized ONNX model that holds all its data. `name` stands for it in errors and reports.
 struct ModelBytes {
@@ -128,4 +128,4 @@ void write_report(const CompiledModel& model, const std::filesystem::path& path)
 /// Writes a Chrome trace with a track for each engine, whole or not at all.
 void write_trace(const CompiledModel& model, const std::filesystem::path& path);
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

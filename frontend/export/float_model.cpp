@@ -5,7 +5,7 @@
 
 #include "frontend/export/graph_writer.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 class FloatWriter final : public GraphWriter {
@@ -144,4 +144,4 @@ FloatModel float_model(const Network& network) {
   return model;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "frontend/graph.h"
-#include "support/session.h"
+#include "ir/graph.h"
+#include "support/onnx/session.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// The fused network as a float ONNX model that shows every value. It borrows the weights.
 struct FloatModel {
@@ -26,4 +26,4 @@ struct FloatModel {
 
 FloatModel float_model(const Network& network);
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

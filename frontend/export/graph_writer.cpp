@@ -5,7 +5,7 @@
 
 #include "support/error.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 using Name = ModelWriter::Name;
@@ -242,4 +242,4 @@ Name GraphWriter::decode(const Name& codes, DType type, const Quantization& quan
   return cast(by_channel("Mul", by_channel("Sub", floats, zeros), quantization.scale), type);
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "frontend/export/model_writer.h"
-#include "frontend/graph.h"
+#include "ir/graph.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// Spells a network in ONNX operators, with each value as an NCHW tensor. This is what the float
 /// model and the integer export share: steps, edges, operands, windows and resampling.
@@ -82,4 +82,4 @@ class GraphWriter : protected ModelWriter {
   std::vector<Name> tensors_;  // By value.
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

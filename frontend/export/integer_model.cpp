@@ -5,12 +5,12 @@
 #include <cmath>
 
 #include "frontend/export/graph_writer.h"
-#include "frontend/quantize.h"
 #include "frontend/quantize/channels.h"
+#include "frontend/quantize/quantize.h"
 #include "support/error.h"
 #include "support/overloaded.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 /// ONNX Runtime's uint8-by-int8 kernels saturate on x86 without VNNI, so weights go out as uint8.
@@ -136,4 +136,4 @@ std::string export_onnx(const Network& network) {
   return IntegerWriter(network).write();
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

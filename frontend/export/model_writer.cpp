@@ -10,10 +10,10 @@
 #include <set>
 
 #include "support/error.h"
+#include "support/onnx/session.h"
 #include "support/overloaded.h"
-#include "support/session.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 constexpr int64_t kLeastIrVersion = 8;
@@ -227,4 +227,4 @@ std::string ModelWriter::finish(const Links& links) {
   return state_->model.SerializeAsString();
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

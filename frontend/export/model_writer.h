@@ -11,7 +11,7 @@
 
 #include "support/tensor.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// Builds an ONNX model node by node, and keeps Protobuf out of its users. It makes up every name
 /// but those of the model's inputs and outputs.
@@ -75,4 +75,4 @@ class ModelWriter {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -5,7 +5,7 @@
 #include "frontend/lower/operators.h"
 #include "frontend/lower/tail.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 /// How a smaller tensor must lie to broadcast against a layout.
@@ -232,4 +232,4 @@ void lower_prelu(Lowering& l, const Node& node) {
            }));
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -10,7 +10,7 @@
 #include "frontend/lower/partition.h"
 #include "frontend/source/onnx_io.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 constexpr int32_t kNever = std::numeric_limits<int32_t>::max();
@@ -206,4 +206,4 @@ Network assemble(Lowering& l) {
   return network;
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

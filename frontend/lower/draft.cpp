@@ -8,7 +8,7 @@
 #include "support/error.h"
 #include "support/overloaded.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 bool picks(const Resample& resample) { return resample.y.taps == 1 && resample.x.taps == 1; }
@@ -271,4 +271,4 @@ void Draft::set_coding(ValueId value, Coding coding) {
   values[before->value].value.source.reset();
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

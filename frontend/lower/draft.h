@@ -9,11 +9,11 @@
 #include <span>
 #include <vector>
 
-#include "frontend/graph.h"
 #include "frontend/lower/layout.h"
 #include "frontend/source/graph.h"
+#include "ir/graph.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 
 /// Thrown when the accelerator cannot run the node at hand. It then runs on the host.
 struct Refusal {
@@ -152,4 +152,4 @@ View with_channels_in_order(View view);
 /// and the pixels take Resamples. Fails for any other move.
 std::optional<View> rearrange(Draft& draft, View view, const Layout& target);
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

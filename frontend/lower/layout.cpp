@@ -4,7 +4,7 @@
 #include <numeric>
 #include <ranges>
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 /// Takes the leading part of that size off `digit`.
@@ -145,4 +145,4 @@ Edge make_edge(TensorInfo tensor, const Layout& layout) {
   return edge;
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

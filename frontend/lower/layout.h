@@ -12,7 +12,7 @@
 
 #include "support/arithmetic.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 
 enum class Axis : uint8_t { kImage, kRow, kCol, kChannel };
 
@@ -58,4 +58,4 @@ std::optional<Alignment> align(const Layout& from, const Layout& to);
 
 Edge make_edge(TensorInfo tensor, const Layout& layout);
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

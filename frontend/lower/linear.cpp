@@ -6,7 +6,7 @@
 
 #include "frontend/lower/operators.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 /// How many times a ConvTranspose's weights may grow with the zeros of its sub-pixel form.
@@ -327,4 +327,4 @@ void lower_matmul(Lowering& l, const Node& node) {
   l.define(node.outputs[0], std::move(result));
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -8,7 +8,7 @@
 #include "frontend/source/window.h"
 #include "support/error.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 bool mixes_channels_and_pixels(const Layout& digits) {
@@ -231,4 +231,4 @@ void Lowering::bring_to_host(TensorId id) {
   }
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -13,7 +13,7 @@
 
 #include "frontend/lower/draft.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 
 /// A tensor that an Edge can make from `root`, which the host has: reshaped, transposed, cast or
 /// quantized. Its nodes only run if the host needs it too.
@@ -91,4 +91,4 @@ Coding plain_coding(DType type);
 /// A Transpose's permutation.
 Shape transpose_order(const Node& node, int64_t rank);
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -3,7 +3,7 @@
 
 #include "frontend/lower/operators.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 constexpr const char* kTangled = "it cuts across the axes of an earlier Transpose";
@@ -107,4 +107,4 @@ void lower_concat(Lowering& l, const Node& node) {
   l.define(node.outputs[0], std::move(result));
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

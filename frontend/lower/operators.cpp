@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 constexpr std::string_view kArrays = "a layer on the arrays";
@@ -128,4 +128,4 @@ const Operator* find_operator(const Node& node) {
   return node.domain.empty() && found != std::end(kOperators) ? found : nullptr;
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -9,7 +9,7 @@
 #include "frontend/lower/lowering.h"
 #include "frontend/source/window.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 
 /// What the partitioner needs to know of an operator.
 enum class Role : uint8_t {
@@ -96,4 +96,4 @@ void lower_quantize(Lowering& l, const Node& node);
 void lower_dequantize(Lowering& l, const Node& node);
 void lower_cast(Lowering& l, const Node& node);
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -13,9 +13,9 @@
 
 #include "frontend/lower/operators.h"
 #include "support/error.h"
-#include "support/session.h"
+#include "support/onnx/session.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 /// Tables of taps and of channels grow with an axis.
@@ -179,4 +179,4 @@ Network partition(SourceGraph& source, const ImportOptions& options) {
   return network;
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -15,7 +15,7 @@
 #include "frontend/lower/tail.h"
 #include "frontend/source/onnx_io.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -195,4 +195,4 @@ std::string write_function(const SourceGraph& source, std::span<const Stretch> s
   return write_model(function, function.nodes, {&last, 1});
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

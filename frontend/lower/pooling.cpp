@@ -4,7 +4,7 @@
 
 #include "frontend/lower/operators.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 constexpr int64_t kMaxSummedTaps = std::numeric_limits<int32_t>::max() / 255;
@@ -211,4 +211,4 @@ void lower_reduction(Lowering& l, const Node& node) {
   l.define(node.outputs[0], std::move(view));
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -7,7 +7,7 @@
 
 #include "frontend/lower/operators.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 Coding read_coding(const Lowering& l, const Node& node, DType type) {
@@ -107,4 +107,4 @@ void lower_cast(Lowering& l, const Node& node) {
   decode(l, node, plain_coding(from));
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

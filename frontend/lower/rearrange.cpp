@@ -3,7 +3,7 @@
 
 #include "frontend/lower/draft.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 /// Each place in a block that moves to the channels takes a layer of its own.
@@ -113,4 +113,4 @@ std::optional<View> rearrange(Draft& draft, View view, const Layout& target) {
   return result;
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

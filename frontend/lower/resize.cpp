@@ -6,7 +6,7 @@
 
 #include "frontend/lower/operators.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 constexpr int32_t kUnit = 2048;  // A linear tap's weight of 1.
@@ -126,4 +126,4 @@ void lower_resize(Lowering& l, const Node& node) {
   l.define(node.outputs[0], std::move(result));
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

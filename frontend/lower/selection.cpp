@@ -5,7 +5,7 @@
 
 #include "frontend/lower/operators.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 /// The axis of the feature map that one axis of a tensor lies on. One of size 1 lies on none yet.
@@ -164,4 +164,4 @@ void lower_repeat(Lowering& l, const Node& node) {
   l.define(node.outputs[0], std::move(view));
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 bool all_equal(std::span<const float> numbers, float value) {
@@ -81,4 +81,4 @@ bool append_clamp(DraftLayer& layer, float low, float high) {
   return true;
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

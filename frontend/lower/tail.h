@@ -8,7 +8,7 @@
 
 #include "frontend/lower/draft.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 
 bool append_affine(DraftLayer& layer, std::span<const float> gain, std::span<const float> shift);
 bool append_combine(DraftLayer& layer, Combine combine, Channels operand, float operand_gain);
@@ -18,4 +18,4 @@ bool append_clamp(DraftLayer& layer, float low, float high);
 /// Whether a tail has nothing yet that must come after a combining step.
 bool can_combine(const DraftLayer& layer);
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

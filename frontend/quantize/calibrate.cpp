@@ -15,9 +15,9 @@
 #include "support/error.h"
 #include "support/in_order.h"
 #include "support/log.h"
-#include "support/session.h"
+#include "support/onnx/session.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 /// This many samples always run side by side. The first ones show how much memory each takes.
@@ -159,9 +159,9 @@ class Calibrator {
     warn_of_constant_data(result_.reference.inputs, varied_inputs_, result_.samples);
     for (size_t i = 0; i < totals_.size(); ++i) {
       const FloatModel::Probe& probe = model_.probes[i];
-      std::vector<Statistics>& values = result_.values[probe.graph];
+      std::vector<ValueStatistics>& values = result_.values[probe.graph];
       values.resize(probe.graph->values.size());
-      Statistics& value = values[probe.value];
+      ValueStatistics& value = values[probe.value];
       for (const Totals& totals : totals_[i]) {
         (probe.argument ? value.argument : value.channels)
             .push_back(totals.over(static_cast<double>(result_.samples)));
@@ -229,4 +229,4 @@ Calibration calibrate(const Network& network, Samples& samples) {
   return std::move(calibrator).finish();
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -3,10 +3,10 @@
 #include <map>
 #include <vector>
 
-#include "frontend/quantize.h"
+#include "frontend/quantize/quantize.h"
 #include "frontend/quantize/span.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// What the samples made of one channel.
 struct ChannelStatistics {
@@ -15,7 +15,7 @@ struct ChannelStatistics {
   float mean = 0, variance = 0;
 };
 
-struct Statistics {
+struct ValueStatistics {
   std::vector<ChannelStatistics> channels;  // Empty for a constant.
   std::vector<ChannelStatistics> argument;  // Of the function that makes the value, if one does.
   std::optional<Quantization> grid;         // Of an input whose elements lie on one.
@@ -23,7 +23,7 @@ struct Statistics {
 
 struct Calibration {
   int64_t samples = 0;
-  std::map<const Graph*, std::vector<Statistics>> values;
+  std::map<const Graph*, std::vector<ValueStatistics>> values;
   Reference reference;
 };
 
@@ -31,4 +31,4 @@ struct Calibration {
 /// number of threads.
 Calibration calibrate(const Network& network, Samples& samples);
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "frontend/graph.h"
+#include "ir/graph.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// Where a channel of an operand comes from.
 struct ChannelSource {
@@ -56,4 +56,4 @@ inline bool is_uniform(const auto& numbers) {
   return numbers.empty() || all_are(numbers, numbers[0]);
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

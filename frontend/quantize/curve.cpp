@@ -4,7 +4,7 @@
 #include <cmath>
 #include <ranges>
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 constexpr int64_t kSurveyPoints = 2049;
@@ -61,7 +61,7 @@ std::vector<float> Curve::at(std::span<const float> points) const {
   return values;
 }
 
-Table Curve::tabulate(const Value& output) const {
+LookupTable Curve::tabulate(const Value& output) const {
   const auto& [scales, zero, origin] = output.quantization;
   const auto [finest, coarsest] = std::ranges::minmax(scales);
   const int32_t top = (1 << (8 * output.bytes)) - 1;
@@ -87,7 +87,8 @@ Table Curve::tabulate(const Value& output) const {
   const float size = std::max(std::clamp(kOversampling * steps, kLeastEntries, kUsualEntries),
                               std::min(steps, kMostEntries));
 
-  Table table{.step = std::max(domain.width(), 1e-20F) / (size - 3)};  // Each end rounds outward.
+  LookupTable table{.step =
+                        std::max(domain.width(), 1e-20F) / (size - 3)};  // Each end rounds outward.
   table.zero = static_cast<int32_t>(std::ceil(-domain.low / table.step));
   std::vector<float> points;
   for (int32_t i = -table.zero; points.empty() || points.back() < domain.high; ++i) {
@@ -97,4 +98,4 @@ Table Curve::tabulate(const Value& output) const {
   return table;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "frontend/graph.h"
 #include "frontend/quantize/span.h"
-#include "support/session.h"
+#include "ir/graph.h"
+#include "support/onnx/session.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// A function at even steps: entries[i] is its value at (i - zero) * step.
-struct Table {
+struct LookupTable {
   std::vector<float> entries;
   int32_t zero = 0;
   float step = 1;
@@ -33,7 +33,7 @@ class Curve {
   std::vector<float> at(std::span<const float> points) const;
 
   /// The smallest table whose error is well below the rounding of the output.
-  Table tabulate(const Value& output) const;
+  LookupTable tabulate(const Value& output) const;
 
  private:
   const Session& session_;
@@ -41,4 +41,4 @@ class Curve {
   std::vector<float> points_, values_;  // A survey of the domain.
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -8,7 +8,7 @@
 #include "frontend/quantize/margins.h"
 #include "frontend/quantize/reach.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 /// Weight errors repeat at every pixel, so later layers average less of them away.
@@ -25,7 +25,7 @@ double power(const ChannelStatistics& channel) { return channel.variance + squar
 /// Walks a graph from its outputs to its inputs.
 class Backward {
  public:
-  Backward(const Graph& graph, const std::vector<Statistics>& statistics, int64_t samples)
+  Backward(const Graph& graph, const std::vector<ValueStatistics>& statistics, int64_t samples)
       : graph_(graph), statistics_(statistics), samples_(samples) {
     for (const Value& value : graph.values) {
       const size_t channels = value.extent.channels;
@@ -115,7 +115,7 @@ class Backward {
 
   /// About the mean square of the slope of the tail's clamp and function.
   double activity(const Layer& layer, int64_t c) const {
-    const Statistics& out = statistics_[layer.output];
+    const ValueStatistics& out = statistics_[layer.output];
     if (!out.argument.empty() && out.argument[c].variance > 0) {
       return out.channels[c].variance / out.argument[c].variance + kLeastActivity;
     }
@@ -124,7 +124,7 @@ class Backward {
 
   /// About how many of a channel's elements a Relu leaves alone.
   double share_unclamped(const Layer& layer, int64_t c) const {
-    const Statistics& out = statistics_[layer.output];
+    const ValueStatistics& out = statistics_[layer.output];
     if (layer.tail.low != 0) return 1;
     if (power(out.channels[c]) == 0) return kLeastActivity;
     // This is the share of positive values, where those fall off exponentially.
@@ -144,7 +144,7 @@ class Backward {
     const ChannelStatistics& r = channels[source.channel];
     const double r_power = r.variance * square(gain) +
                            square(r.mean * gain + entry(layer.tail.operand_shift, c, 0)) + 1e-12;
-    const Statistics& out = statistics_[layer.output];
+    const ValueStatistics& out = statistics_[layer.output];
     const double product = power((out.argument.empty() ? out.channels : out.argument)[c]);
     need(source, sensitivity * square(gain) * product / r_power);
     return how == Combine::kMul ? r_power : 1 / r_power;
@@ -204,7 +204,7 @@ class Backward {
   }
 
   const Graph& graph_;
-  const std::vector<Statistics>& statistics_;
+  const std::vector<ValueStatistics>& statistics_;
   int64_t samples_;
   std::vector<std::vector<bool>> read_;  // By a layer that does more than select, or as an output.
   std::vector<Demand> demands_;
@@ -217,9 +217,9 @@ Demand Demand::covering(Spans spans) {
   return {std::move(spans), std::vector(channels, 1.0), std::vector(channels, 0.0)};
 }
 
-std::vector<Demand> find_demands(const Graph& graph, const std::vector<Statistics>& statistics,
+std::vector<Demand> find_demands(const Graph& graph, const std::vector<ValueStatistics>& statistics,
                                  int64_t samples) {
   return Backward(graph, statistics, samples).run();
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

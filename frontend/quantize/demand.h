@@ -2,11 +2,11 @@
 
 #include <vector>
 
-#include "frontend/graph.h"
 #include "frontend/quantize/calibrate.h"
 #include "frontend/quantize/span.h"
+#include "ir/graph.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// What a value's readers ask of its quantization. With a scale of s, a channel adds about
 /// sensitivity * s^2 to the outputs' noise through its own rounding, and weight_noise / s^2 through
@@ -21,7 +21,7 @@ struct Demand {
 };
 
 /// One for each value, worked out backward from the graph's outputs.
-std::vector<Demand> find_demands(const Graph& graph, const std::vector<Statistics>& statistics,
+std::vector<Demand> find_demands(const Graph& graph, const std::vector<ValueStatistics>& statistics,
                                  int64_t samples);
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

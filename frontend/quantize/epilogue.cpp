@@ -6,7 +6,7 @@
 
 #include "frontend/quantize/channels.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 /// What an integer bias leaves over is dropped while it is below this share of a step.
@@ -77,7 +77,7 @@ void set_clamp(Epilogue& epilogue, const Tail& tail, const std::vector<float>& s
   if (!needed) epilogue.low = epilogue.high = {};  // Saturation does the same.
 }
 
-void set_table(Epilogue& epilogue, Table table, const std::vector<float>& scales) {
+void set_table(Epilogue& epilogue, LookupTable table, const std::vector<float>& scales) {
   epilogue.table = std::move(table.entries);
   epilogue.table_zero = table.zero;
   const Span bounds = Span{}.widened(std::ranges::max(scales) * (UINT16_MAX + 1));
@@ -87,8 +87,8 @@ void set_table(Epilogue& epilogue, Table table, const std::vector<float>& scales
 }
 
 /// A function of one 8-bit tensor has an exact table, with the input's code as its index.
-std::optional<Table> table_by_code(const Graph& graph, const Layer& layer, const SumFormat& sums,
-                                   const Curve& curve) {
+std::optional<LookupTable> table_by_code(const Graph& graph, const Layer& layer,
+                                         const SumFormat& sums, const Curve& curve) {
   const std::vector<int32_t> zeros = channel_zeros(graph, layer.input);
   if (!std::holds_alternative<Map>(layer.op) || layer.tail.combine != Combine::kNone ||
       !layer.tail.slope.empty() || !is_uniform(zeros) || !is_uniform(sums.unit) ||
@@ -99,7 +99,7 @@ std::optional<Table> table_by_code(const Graph& graph, const Layer& layer, const
   for (int32_t code = 0; code <= UINT8_MAX; ++code) {
     points.push_back(static_cast<float>(code - zeros[0]) * sums.unit[0] + sums.shift[0]);
   }
-  return Table{.entries = curve.at(points), .zero = zeros[0]};
+  return LookupTable{.entries = curve.at(points), .zero = zeros[0]};
 }
 
 }  // namespace
@@ -114,10 +114,10 @@ Epilogue quantize_tail(const Graph& graph, const Layer& layer, SumFormat sums, c
     }
     set_linear_steps(epilogue, graph, layer, std::move(sums), scales);
     set_clamp(epilogue, layer.tail, scales);
-  } else if (std::optional<Table> exact = table_by_code(graph, layer, sums, *curve)) {
+  } else if (std::optional<LookupTable> exact = table_by_code(graph, layer, sums, *curve)) {
     set_table(epilogue, std::move(*exact), scales);
   } else {
-    Table table = curve->tabulate(output);  // It includes the clamp.
+    LookupTable table = curve->tabulate(output);  // It includes the clamp.
     set_linear_steps(epilogue, graph, layer, std::move(sums),
                      std::vector(scales.size(), table.step));
     set_table(epilogue, std::move(table), scales);
@@ -125,4 +125,4 @@ Epilogue quantize_tail(const Graph& graph, const Layer& layer, SumFormat sums, c
   return epilogue;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

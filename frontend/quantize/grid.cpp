@@ -11,7 +11,7 @@
 
 #include "frontend/quantize/channels.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 constexpr int64_t kMostColours = 4;
@@ -132,4 +132,4 @@ std::optional<Quantization> with_origins(std::vector<float> scale, std::vector<f
   return Quantization{.scale = std::move(scale), .zero = static_cast<int32_t>(origin[0])};
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -9,7 +9,7 @@
 
 #include "support/arithmetic.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// The distinct numbers of a tensor, for as long as 8 bits could code them. A few channels, such as
 /// colours, are kept apart.
@@ -34,4 +34,4 @@ class Levels {
 /// if an origin is no 8-bit code.
 std::optional<Quantization> with_origins(std::vector<float> scale, std::vector<float> origin);
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -7,7 +7,7 @@
 
 #include "frontend/quantize/channels.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 /// A channel covers `factor` times its own extreme, plus `share` times what is usual among
@@ -122,4 +122,4 @@ Spans expected_spans(const std::vector<ChannelStatistics>& channels,
   return spans;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -5,7 +5,7 @@
 #include "frontend/quantize/calibrate.h"
 #include "frontend/quantize/span.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// What the errors of one channel cost, for each unit of their square.
 struct Stakes {
@@ -20,4 +20,4 @@ struct Stakes {
 Spans expected_spans(const std::vector<ChannelStatistics>& channels,
                      const std::vector<Stakes>& stakes, const Extent& extent, int64_t samples);
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

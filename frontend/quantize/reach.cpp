@@ -7,7 +7,7 @@
 #include "frontend/quantize/channels.h"
 #include "support/overloaded.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 /// Trained layers' largest sums are about this many times the root sum of squares of their largest
@@ -159,4 +159,4 @@ std::optional<std::vector<float>> selection_gain(const Graph& graph, const Layer
   return gain;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

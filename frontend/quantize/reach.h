@@ -5,10 +5,10 @@
 
 #include <optional>
 
-#include "frontend/graph.h"
 #include "frontend/quantize/span.h"
+#include "ir/graph.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// How to bound a Conv's sums.
 enum class ConvBound : uint8_t {
@@ -27,4 +27,4 @@ bool only_scales_and_shifts(const Tail& tail);
 /// lossless on their own grid: the positive factor that it applies to each output channel.
 std::optional<std::vector<float>> selection_gain(const Graph& graph, const Layer& layer);
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -6,7 +6,7 @@
 
 #include "frontend/quantize/channels.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 /// A 16-bit code has bits to spare for unseen data.
@@ -71,4 +71,4 @@ Quantization choose_quantization(const Demand& demand, const Spans& reach, int32
   return result;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// A closed interval of real numbers.
 struct Span {
@@ -29,4 +29,4 @@ constexpr Span hull(const Spans& spans) {
 }
 constexpr Span with_zero(Span span) { return hull(span, Span{}); }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 // The vectors that every CPU has, so that the choice of the simulator's kernels changes no sum.
@@ -61,4 +61,4 @@ std::vector<Summary> summarize(std::span<const float> elements, const Extent& ex
   return channels;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -6,7 +6,7 @@
 #include "frontend/quantize/span.h"
 #include "support/arithmetic.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// One channel of one sample. Its power is finite only if all its elements are.
 struct Summary {
@@ -17,4 +17,4 @@ struct Summary {
 /// Of NCHW elements.
 std::vector<Summary> summarize(std::span<const float> elements, const Extent& extent);
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -13,7 +13,7 @@
 #include "frontend/quantize/span.h"
 #include "support/error.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 namespace {
 
 /// Products and a bias within these limits cannot overflow an int32 sum, even if rounding should
@@ -262,4 +262,4 @@ SumFormat quantize_weights(const Graph& graph, Layer& layer,
   return ConvQuantizer(graph, layer, inputs).run();
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

@@ -2,10 +2,10 @@
 
 #include <vector>
 
-#include "frontend/graph.h"
 #include "frontend/quantize/calibrate.h"
+#include "ir/graph.h"
 
-namespace cimc {
+namespace cimc::inline frontend {
 
 /// What a layer's integer sums stand for. With the tail's gain and shift applied, the real result
 /// is (sum + bias) * unit + shift. There is an entry for each output channel, or no bias at all.
@@ -19,4 +19,4 @@ struct SumFormat {
 SumFormat quantize_weights(const Graph& graph, Layer& layer,
                            const std::vector<ChannelStatistics>& inputs);
 
-}  // namespace cimc
+}  // namespace cimc::inline frontend

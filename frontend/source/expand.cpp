@@ -7,7 +7,7 @@
 #include "frontend/source/onnx_io.h"
 #include "frontend/source/simplify.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 using Attributes = decltype(Node::attributes);
@@ -348,4 +348,4 @@ void undo_dynamic_quantization(SourceGraph& graph) {
   graph.link();
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

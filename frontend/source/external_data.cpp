@@ -6,9 +6,9 @@
 
 #include "frontend/source/proto.h"
 #include "support/error.h"
-#include "support/onnx_walk.h"
+#include "support/onnx/onnx_walk.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 namespace fs = std::filesystem;
@@ -126,4 +126,4 @@ std::set<fs::path> load_external_data(onnx::ModelProto& model, const std::string
   return files;
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -7,7 +7,7 @@
 
 #include "support/overloaded.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 uint64_t hash(std::string_view bytes) {
@@ -47,4 +47,4 @@ Fingerprint fingerprint(const SourceGraph& graph) {
   return {static_cast<int64_t>(computation), static_cast<int64_t>(names)};
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

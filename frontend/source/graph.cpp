@@ -7,7 +7,7 @@
 
 #include "support/error.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 template <class T>
@@ -184,4 +184,4 @@ void check_size(const Shape& shape, bool may_be_dynamic, std::string_view where)
               "use a smaller input or batch");
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -16,7 +16,7 @@
 
 #include "support/tensor.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 
 constexpr int64_t kMaxNodes = 1'000'000;                  // After inlining functions.
 constexpr int64_t kMaxNesting = 30;                       // Of subgraphs, and of function calls.
@@ -138,4 +138,4 @@ void check_size(const Shape& shape, bool may_be_dynamic, std::string_view where)
 /// Counts a negative axis from the end.
 constexpr int64_t wrap_axis(int64_t axis, int64_t rank) { return axis < 0 ? axis + rank : axis; }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

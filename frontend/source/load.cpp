@@ -9,7 +9,7 @@
 #include "frontend/source/proto.h"
 #include "support/error.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 onnx::ModelProto parse(std::string_view bytes, const std::string& where) {
@@ -150,4 +150,4 @@ SourceGraph parse_model(std::string_view bytes, std::string name) {
   return to_graph(std::move(model), name, name);
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -10,7 +10,7 @@
 #include "frontend/source/proto.h"
 #include "support/error.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 constexpr std::string_view kExportAgain = "export the model again";
@@ -192,4 +192,4 @@ void normalize(onnx::ModelProto& model, const std::string& where) {
   convert_opset(model, where);
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -9,7 +9,7 @@
 
 #include "frontend/source/graph.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 
 /// Reads and checks a model, inlines its functions, and converts it to an opset from 13 to 25.
 SourceGraph load_model(const std::filesystem::path& path, bool allow_missing_weights);
@@ -30,4 +30,4 @@ std::string write_model(const SourceGraph& graph, std::span<const Node> nodes,
 /// false for an operator that ONNX does not define.
 bool infer_outputs(SourceGraph& graph, const Node& node);
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -8,7 +8,7 @@
 #include "frontend/source/proto.h"
 #include "support/error.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 constexpr int kOldestOpset = 13;  // The exported model needs per-channel QuantizeLinear.
@@ -131,4 +131,4 @@ void convert_opset(onnx::ModelProto& model, const std::string& where) {
   });
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -14,7 +14,7 @@
 
 #include "frontend/source/graph.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 
 /// Constants with more elements are weights: no shape depends on their values.
 constexpr int64_t kSmallConstant = 1024;
@@ -64,4 +64,4 @@ void for_each_subgraph(const onnx::NodeProto& node,
 /// The names that a node's subgraphs read from outside, sorted.
 std::vector<std::string> captured_names(const onnx::NodeProto& node);
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -7,7 +7,7 @@
 #include "frontend/source/proto.h"
 #include "support/error.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 template <class Stored, class Field>
@@ -222,4 +222,4 @@ std::vector<Node> read_branch(SourceGraph& graph, const Node& if_node, bool cond
   return nodes;
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

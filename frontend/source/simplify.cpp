@@ -9,9 +9,9 @@
 #include "frontend/source/onnx_io.h"
 #include "frontend/source/window.h"
 #include "support/error.h"
-#include "support/session.h"
+#include "support/onnx/session.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 using Names = std::initializer_list<std::string_view>;
@@ -290,4 +290,4 @@ void simplify(SourceGraph& graph) {
   graph.link();
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

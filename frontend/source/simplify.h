@@ -7,7 +7,7 @@
 
 #include "frontend/source/graph.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 
 /// Gives every input a fixed shape. A dynamic batch that `shapes` does not give is 1.
 void fix_input_shapes(SourceGraph& graph, const std::map<std::string, Shape>& shapes);
@@ -35,4 +35,4 @@ void undo_dynamic_quantization(SourceGraph& graph);
 /// Whether the node's output has the elements of its first input, in the same order.
 bool only_reshapes(const Node& node);
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 void spread_padding(SlidingAxis& axis, int64_t total, bool more_after) {
@@ -99,4 +99,4 @@ int64_t count_macs(const SourceGraph& graph, const Node& node) {
   return element_count(node.is("Conv") ? *y.shape : *x.shape) * filter;
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -5,7 +5,7 @@
 #include "frontend/source/graph.h"
 #include "support/range.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 
 /// One spatial axis of a convolution or a pool.
 struct SlidingAxis {
@@ -24,4 +24,4 @@ std::vector<SlidingAxis> sliding_axes(const SourceGraph& graph, const Node& node
 /// The products of a Conv, ConvTranspose, Gemm or MatMul with fixed shapes; otherwise zero.
 int64_t count_macs(const SourceGraph& graph, const Node& node);
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

@@ -11,7 +11,7 @@
 #include "support/error.h"
 #include "support/overloaded.h"
 
-namespace cimc::importer {
+namespace cimc::inline frontend::importer {
 namespace {
 
 constexpr int64_t kIrVersion = 10;
@@ -186,4 +186,4 @@ bool infer_outputs(SourceGraph& graph, const Node& node) {
   return true;
 }
 
-}  // namespace cimc::importer
+}  // namespace cimc::inline frontend::importer

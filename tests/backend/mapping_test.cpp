@@ -1,4 +1,4 @@
-#include "backend/mapping.h"
+#include "backend/mapping/mapping.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
-#include "backend/memory_plan.h"
+#include "backend/memory/memory_plan.h"
 
 #include <gmock/gmock.h>
 
-#include "backend/graph_planner.h"
+#include "backend/search/graph_planner.h"
 #include "midend/shapes.h"
 #include "midend/stream.h"
 

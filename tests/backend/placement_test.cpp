@@ -1,8 +1,8 @@
-#include "backend/placement.h"
+#include "backend/place/placement.h"
 
 #include <gtest/gtest.h>
 
-#include "backend/array_packer.h"
+#include "backend/place/array_packer.h"
 #include "midend/shapes.h"
 
 namespace cimc {

@@ -1,4 +1,4 @@
-#include "backend/splitting.h"
+#include "backend/mapping/splitting.h"
 
 #include <gmock/gmock.h>
 

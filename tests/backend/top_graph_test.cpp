@@ -1,4 +1,4 @@
-#include "backend/top_graph.h"
+#include "backend/emit/top_graph.h"
 
 #include <gmock/gmock.h>
 

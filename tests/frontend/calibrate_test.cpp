@@ -29,7 +29,7 @@ TEST(Calibrate, GathersEachChannelBeforeAndAfterAFunction) {
 
   EXPECT_EQ(calibration.samples, 2);
   EXPECT_THAT(Net::floats(calibration.reference.outputs.at("y")), testing::ElementsAre(0, 2, 0, 6));
-  const Statistics& statistics = calibration.values.at(&net.graph())[y];
+  const ValueStatistics& statistics = calibration.values.at(&net.graph())[y];
   const ChannelStatistics& argument = statistics.argument[1];
   EXPECT_EQ(argument.span.low, -6);
   EXPECT_EQ(argument.span.high, 6);

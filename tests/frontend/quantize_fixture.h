@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "frontend/export/model_writer.h"
-#include "frontend/quantize.h"
-#include "support/samples.h"
-#include "support/session.h"
+#include "frontend/quantize/quantize.h"
+#include "support/data/samples.h"
+#include "support/onnx/session.h"
 
 namespace cimc::quantize_test {
 

@@ -1,4 +1,4 @@
-#include "frontend/quantize.h"
+#include "frontend/quantize/quantize.h"
 
 #include <gmock/gmock.h>
 

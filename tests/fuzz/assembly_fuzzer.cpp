@@ -2,7 +2,7 @@
 #include <optional>
 
 #include "exercise.h"
-#include "machine/assembly.h"
+#include "machine/asm/assembly.h"
 #include "support/error.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "runtime/simulator.h"
-#include "runtime/timing.h"
-#include "runtime/verifier.h"
+#include "runtime/timing/timing.h"
+#include "runtime/verify/verifier.h"
 #include "support/error.h"
 
 namespace cimc {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "machine/program.h"
+#include "machine/format/program.h"
 
 namespace cimc {
 

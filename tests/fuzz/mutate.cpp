@@ -6,9 +6,9 @@
 #include <random>
 #include <utility>
 
-#include "machine/archive.h"
-#include "machine/opcodes.h"
-#include "machine/target_keys.h"
+#include "machine/format/archive.h"
+#include "machine/isa/opcodes.h"
+#include "machine/target/target_keys.h"
 #include "support/overloaded.h"
 
 namespace cimc {

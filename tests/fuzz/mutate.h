@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "machine/program.h"
+#include "machine/format/program.h"
 
 namespace cimc {
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "support/data/npy.h"
 #include "support/error.h"
-#include "support/npy.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace cimc;

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "exercise.h"
-#include "machine/program.h"
+#include "machine/format/program.h"
 #include "mutate.h"
 #include "support/error.h"
 

@@ -81,7 +81,7 @@ def arrays():
 
 def targets():
     table = b"analog.device=table\0analog.table_conductance=[0,1e3]\0analog.table_deviation=[1,2]"
-    for path in (ROOT / "machine/targets").iterdir():
+    for path in (ROOT / "machine/target/targets").iterdir():
         yield f"target/{path.stem}", path.read_bytes()
         yield f"target/{path.stem}-set", path.read_bytes() + b'\0name="a\\tb"\0sram.kib=8\0' + table
 

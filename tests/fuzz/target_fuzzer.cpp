@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "machine/target.h"
+#include "machine/target/target.h"
 #include "support/error.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

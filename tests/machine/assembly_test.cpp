@@ -1,4 +1,4 @@
-#include "machine/assembly.h"
+#include "machine/asm/assembly.h"
 
 #include <gmock/gmock.h>
 

@@ -9,9 +9,9 @@
 #include <map>
 #include <sstream>
 
-#include "machine/assembly.h"
-#include "machine/opcodes.h"
-#include "machine/target_keys.h"
+#include "machine/asm/assembly.h"
+#include "machine/isa/opcodes.h"
+#include "machine/target/target_keys.h"
 #include "support/overloaded.h"
 
 namespace cimc {

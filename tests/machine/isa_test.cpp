@@ -1,14 +1,14 @@
-#include "machine/isa.h"
+#include "machine/isa/isa.h"
 
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "machine/assembly.h"
-#include "machine/code_parser.h"
-#include "machine/encoding.h"
-#include "machine/limits.h"
-#include "machine/opcodes.h"
+#include "machine/asm/assembly.h"
+#include "machine/asm/code_parser.h"
+#include "machine/format/encoding.h"
+#include "machine/isa/limits.h"
+#include "machine/isa/opcodes.h"
 
 namespace cimc {
 namespace {

@@ -1,9 +1,9 @@
-#include "machine/program.h"
+#include "machine/format/program.h"
 
 #include <gmock/gmock.h>
 
 #include "example.h"
-#include "machine/assembly.h"
+#include "machine/asm/assembly.h"
 #include "refusal.h"
 
 namespace cimc {

@@ -1,4 +1,4 @@
-#include "machine/target.h"
+#include "machine/target/target.h"
 
 #include <gmock/gmock.h>
 

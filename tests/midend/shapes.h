@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "frontend/graph.h"
+#include "ir/graph.h"
 
 namespace cimc {
 

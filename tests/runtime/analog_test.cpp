@@ -6,10 +6,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "runtime/analog_calibration.h"
-#include "runtime/analog_device.h"
-#include "runtime/analog_kernels.h"
-#include "runtime/analog_noise.h"
+#include "runtime/analog/calibration.h"
+#include "runtime/analog/device.h"
+#include "runtime/analog/kernels.h"
+#include "runtime/analog/noise.h"
 #include "runtime/random_macs.h"
 #include "runtime/sequence.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/edges.h"
+#include "runtime/exec/edges.h"
 
 #include <gmock/gmock.h>
 

@@ -5,11 +5,11 @@
 #include <bitset>
 #include <random>
 
-#include "machine/assembly.h"
+#include "machine/asm/assembly.h"
 #include "refusal.h"
-#include "runtime/footprint.h"
-#include "runtime/verifier.h"
-#include "runtime/written_set.h"
+#include "runtime/verify/footprint.h"
+#include "runtime/verify/verifier.h"
+#include "runtime/verify/written_set.h"
 
 namespace cimc {
 namespace {

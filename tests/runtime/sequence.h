@@ -10,12 +10,12 @@
 #include <random>
 #include <vector>
 
-#include "machine/program.h"
-#include "runtime/simd.h"
+#include "machine/format/program.h"
+#include "runtime/kernels/simd.h"
 #include "runtime/simulator.h"
-#include "runtime/verifier.h"
+#include "runtime/verify/verifier.h"
 
-// After runtime/simd.h.
+// After runtime/kernels/simd.h.
 #include <hwy/targets.h>
 
 namespace cimc::simulation {

@@ -1,12 +1,12 @@
-#include "runtime/timing.h"
+#include "runtime/timing/timing.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <random>
 
-#include "machine/assembly.h"
-#include "runtime/port.h"
+#include "machine/asm/assembly.h"
+#include "runtime/timing/port.h"
 
 namespace cimc {
 namespace {
@@ -125,13 +125,13 @@ TEST(Timing, StraightCodeIsTimedInPlace) {
   EXPECT_EQ(time_straight_code(program).cycles, 10 + 80 + 2);
 }
 
-TEST(Port, AgreesWithSharingFromScratchAtEveryEvent) {
+TEST(SharedPort, AgreesWithSharingFromScratchAtEveryEvent) {
   struct Flow {
     EngineId id;
     double left, demand, rate = 0;
   };
   std::mt19937 random(5);
-  Port port(100);
+  SharedPort port(100);
   std::vector<Flow> flows;
   double now = 0;
   for (EngineId id = 0; id < 3000;) {

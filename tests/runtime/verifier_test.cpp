@@ -1,10 +1,10 @@
-#include "runtime/verifier.h"
+#include "runtime/verify/verifier.h"
 
 #include <gmock/gmock.h>
 
 #include <utility>
 
-#include "machine/assembly.h"
+#include "machine/asm/assembly.h"
 #include "refusal.h"
 
 namespace cimc {

@@ -1,4 +1,4 @@
-#include "support/npy.h"
+#include "support/data/npy.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "support/samples.h"
+#include "support/data/samples.h"
 
 #include <gmock/gmock.h>
 

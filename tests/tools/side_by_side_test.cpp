@@ -1,4 +1,4 @@
-#include "tools/side_by_side.h"
+#include "tools/api/side_by_side.h"
 
 #include <gtest/gtest.h>
 

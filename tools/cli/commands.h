@@ -11,7 +11,7 @@
 #include "tools/driver.h"
 #include "tools/inspect/dump.h"
 
-namespace cimc::cli {
+namespace cimc::inline tools::cli {
 
 using Path = std::filesystem::path;
 
@@ -80,4 +80,4 @@ struct OpsArguments {
 };
 void ops(const OpsArguments& arguments);
 
-}  // namespace cimc::cli
+}  // namespace cimc::inline tools::cli

@@ -1,10 +1,10 @@
 #include "support/log.h"
+#include "tools/api/side_by_side.h"
+#include "tools/api/target_advice.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
-#include "tools/side_by_side.h"
-#include "tools/target_advice.h"
 
-namespace cimc::cli {
+namespace cimc::inline tools::cli {
 
 void compile(const CompileArguments& arguments) {
   const Target target = load_target(arguments.target, arguments.settings);
@@ -36,4 +36,4 @@ void compile(const CompileArguments& arguments) {
                         : to_summary(compiled->statistics(), arguments.layers));
 }
 
-}  // namespace cimc::cli
+}  // namespace cimc::inline tools::cli

@@ -1,15 +1,15 @@
-#include "machine/assembly.h"
-#include "machine/lexer.h"
+#include "machine/asm/assembly.h"
+#include "machine/asm/lexer.h"
+#include "support/data/labels.h"
 #include "support/error.h"
-#include "support/labels.h"
+#include "tools/api/side_by_side.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
 #include "tools/inspect/check.h"
 #include "tools/inspect/diff.h"
 #include "tools/report/report.h"
-#include "tools/side_by_side.h"
 
-namespace cimc::cli {
+namespace cimc::inline tools::cli {
 namespace {
 
 /// A bare CR becomes a line end, or a comment would run on through the lines after it.
@@ -70,4 +70,4 @@ void report(const ReportArguments& arguments) {
   finish();
 }
 
-}  // namespace cimc::cli
+}  // namespace cimc::inline tools::cli

@@ -1,15 +1,15 @@
 #include <fmt/format.h>
 
 #include "frontend/import.h"
-#include "machine/target_keys.h"
+#include "machine/target/target_keys.h"
 #include "support/overloaded.h"
 #include "support/text.h"
+#include "tools/api/target_advice.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
-#include "tools/json.h"
-#include "tools/target_advice.h"
+#include "tools/stats/json.h"
 
-namespace cimc::cli {
+namespace cimc::inline tools::cli {
 namespace {
 
 /// Keyed as `--set` has them.
@@ -81,4 +81,4 @@ void ops(const OpsArguments& arguments) {
   finish(table.text() + "\nAll other operators run on the host, through ONNX Runtime.\n");
 }
 
-}  // namespace cimc::cli
+}  // namespace cimc::inline tools::cli

@@ -7,10 +7,10 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "support/data_files.h"
+#include "support/data/data_files.h"
 #include "support/error.h"
 
-namespace cimc::cli {
+namespace cimc::inline tools::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -109,4 +109,4 @@ void finish(std::string_view result) {
   std::_Exit(0);
 }
 
-}  // namespace cimc::cli
+}  // namespace cimc::inline tools::cli

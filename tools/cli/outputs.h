@@ -9,7 +9,7 @@
 
 #include "support/files.h"
 
-namespace cimc::cli {
+namespace cimc::inline tools::cli {
 
 /// The files that a command writes. They are opened before the work, so that a bad path fails at
 /// once, and none replaces an old file until all are whole.
@@ -44,4 +44,4 @@ void print(std::string_view text);
 /// Prints the result and ends the process, which frees a large model faster than destructors do.
 [[noreturn]] void finish(std::string_view result = "");
 
-}  // namespace cimc::cli
+}  // namespace cimc::inline tools::cli

@@ -10,7 +10,7 @@
 #include "support/text.h"
 #include "tools/cli/commands.h"
 
-namespace cimc::cli {
+namespace cimc::inline tools::cli {
 namespace {
 
 using Text = const std::string&;
@@ -380,4 +380,4 @@ Invocation parse_command_line(int argc, char** argv) {
   return {.status = kBadUsage};
 }
 
-}  // namespace cimc::cli
+}  // namespace cimc::inline tools::cli

@@ -4,7 +4,7 @@
 
 #include "support/log.h"
 
-namespace cimc::cli {
+namespace cimc::inline tools::cli {
 
 inline constexpr int kBadInput = 1, kBadUsage = 2, kInternalError = 3;
 
@@ -17,4 +17,4 @@ struct Invocation {
 
 Invocation parse_command_line(int argc, char** argv);
 
-}  // namespace cimc::cli
+}  // namespace cimc::inline tools::cli

@@ -5,21 +5,21 @@
 #include <cmath>
 #include <numeric>
 
-#include "support/data_files.h"
-#include "support/labels.h"
+#include "support/data/data_files.h"
+#include "support/data/labels.h"
+#include "support/data/npz.h"
 #include "support/log.h"
-#include "support/npz.h"
-#include "tools/accuracy.h"
+#include "tools/api/side_by_side.h"
+#include "tools/api/simulate.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
 #include "tools/inspect/layers.h"
 #include "tools/inspect/trace.h"
 #include "tools/inspect/vectors.h"
-#include "tools/side_by_side.h"
-#include "tools/simulate.h"
-#include "tools/summary.h"
+#include "tools/stats/accuracy.h"
+#include "tools/stats/summary.h"
 
-namespace cimc::cli {
+namespace cimc::inline tools::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -177,4 +177,4 @@ void run(const RunArguments& arguments) {
   finish(summary_title(model.statistics()) + table.text("  "));
 }
 
-}  // namespace cimc::cli
+}  // namespace cimc::inline tools::cli

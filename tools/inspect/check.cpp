@@ -10,14 +10,14 @@
 #include <ranges>
 
 #include "frontend/import.h"
-#include "support/labels.h"
+#include "support/data/labels.h"
 #include "support/log.h"
-#include "support/session.h"
-#include "tools/accuracy.h"
+#include "support/onnx/session.h"
+#include "tools/api/simulate.h"
 #include "tools/inspect/layers.h"
-#include "tools/simulate.h"
+#include "tools/stats/accuracy.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 namespace {
 
 /// Scores a chip's outputs against others.
@@ -334,4 +334,4 @@ CheckResult check_accuracy(const std::filesystem::path& source, const CompiledMo
   return Checker(source, model, options).check();
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

@@ -10,7 +10,7 @@
 
 #include "tools/driver.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 
 struct CheckOptions {
   std::filesystem::path input;
@@ -55,4 +55,4 @@ CheckResult check_accuracy(const std::filesystem::path& source, const CompiledMo
 std::string to_text(const CheckResult& result);
 std::string to_json(const CheckResult& result);
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

@@ -4,9 +4,9 @@
 #include <ranges>
 
 #include "tools/inspect/check.h"
-#include "tools/summary.h"
+#include "tools/stats/summary.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 namespace {
 
 constexpr size_t kBlamed = 5;
@@ -121,4 +121,4 @@ std::string to_json(const CheckResult& result) {
   return json.pretty();
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

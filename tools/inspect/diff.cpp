@@ -6,9 +6,9 @@
 #include <deque>
 #include <map>
 
-#include "tools/summary.h"
+#include "tools/stats/summary.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 namespace {
 
 /// A side is null where only the other program has the layer.
@@ -136,4 +136,4 @@ std::string diff_json(const Statistics& before, const Statistics& after, const D
       .pretty();
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "tools/statistics.h"
+#include "tools/stats/statistics.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 
 struct DiffFiles {
   std::string before, after;
@@ -16,4 +16,4 @@ std::string diff_text(const Statistics& before, const Statistics& after, const D
 /// The same, for every layer.
 std::string diff_json(const Statistics& before, const Statistics& after, const DiffFiles& files);
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

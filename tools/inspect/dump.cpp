@@ -7,16 +7,16 @@
 #include <map>
 #include <ranges>
 
-#include "machine/assembly.h"
+#include "machine/asm/assembly.h"
 #include "support/files.h"
 #include "support/overloaded.h"
 #include "tools/inspect/dump_filter.h"
 #include "tools/inspect/layers.h"
 #include "tools/inspect/timeline.h"
-#include "tools/spans.h"
-#include "tools/summary.h"
+#include "tools/stats/spans.h"
+#include "tools/stats/summary.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 namespace {
 
 using Cell = std::variant<int64_t, std::string, Range, Shape>;
@@ -38,7 +38,7 @@ class Records {
     }
     const Overloaded to_text{[](int64_t number) { return std::to_string(number); },
                              [](const std::string& text) { return text; },
-                             [](const auto& other) { return to_string(other); }};
+                             [](const auto& other) { return cimc::to_string(other); }};
     Table table(std::move(headings));
     for (const auto& row : rows_) {
       std::vector<std::string> cells;
@@ -323,4 +323,4 @@ void dump_program(const std::filesystem::path& path, const DumpOptions& options,
   (Dumper(model, options, print).*kViews[static_cast<size_t>(options.view)])();
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

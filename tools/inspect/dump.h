@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cimc {
+namespace cimc::inline tools {
 
 enum class DumpView : uint8_t {
   kSummary,
@@ -38,4 +38,4 @@ using Print = std::function<void(std::string_view)>;
 void dump_program(const std::filesystem::path& path, const DumpOptions& options,
                   const Print& print);
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

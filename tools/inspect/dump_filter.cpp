@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <ranges>
 
-#include "machine/assembly.h"
+#include "machine/asm/assembly.h"
 #include "support/error.h"
 #include "tools/inspect/layers.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 namespace {
 
 void check_numbers(std::string_view what, const std::vector<int64_t>& numbers, int64_t count) {
@@ -60,4 +60,4 @@ bool Selection::has_layer(int64_t layer) const {
   return all_layers_ || std::ranges::binary_search(layers_, layer);
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "machine/program.h"
+#include "machine/format/program.h"
 #include "tools/inspect/dump.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 
 /// A filter, checked against a program.
 class Selection {
@@ -24,4 +24,4 @@ class Selection {
   std::vector<bool> engines_;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

@@ -10,7 +10,7 @@
 
 #include "support/error.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 namespace {
 
 void require(bool holds, const DebugInfo::Layer& layer) {
@@ -123,4 +123,4 @@ std::string to_string(const Box& box) {
                      to_string(box.channels));
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

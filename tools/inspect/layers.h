@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "machine/program.h"
+#include "machine/format/program.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 
 /// In order, and each once. A word is a layer's name, its tensor's name, its number, or a shell
 /// pattern for either name. One that matches nothing is an Error.
@@ -27,4 +27,4 @@ Tensor layer_tensor(const DebugInfo::Layer& layer, const Tensor& codes);
 std::string to_string(const Box& box);
 std::string to_string(Range range);
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

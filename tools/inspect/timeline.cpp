@@ -4,12 +4,12 @@
 #include <cmath>
 #include <map>
 
-#include "tools/spans.h"
+#include "tools/stats/spans.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 namespace {
 
-Range whole_cycles(Span span) { return {std::llround(span.start), std::llround(span.end)}; }
+Range whole_cycles(TimeSpan span) { return {std::llround(span.start), std::llround(span.end)}; }
 
 }  // namespace
 
@@ -46,4 +46,4 @@ Range PieceTimes::cycles(Range pieces) const {
   return all;
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

@@ -7,7 +7,7 @@
 
 #include "tools/driver.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 
 /// A sub-operator's stay in one place of an array.
 struct Stay {
@@ -30,4 +30,4 @@ class PieceTimes {
   std::vector<Range> cycles_;
 };
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

@@ -5,13 +5,13 @@
 
 #include <cmath>
 
-#include "machine/assembly.h"
+#include "machine/asm/assembly.h"
 #include "support/log.h"
 #include "tools/inspect/layers.h"
-#include "tools/spans.h"
-#include "tools/summary.h"
+#include "tools/stats/spans.h"
+#include "tools/stats/summary.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 namespace {
 
 constexpr int64_t kPlanProcess = 1, kDramProcess = 2, kFirstCoreProcess = 3;
@@ -32,7 +32,7 @@ class TraceWriter {
 
   /// `name` and `arguments` are JSON. Viewers count whole nanoseconds, so both ends are rounded to
   /// those, and neighbours never overlap.
-  void slice(int64_t process, int64_t thread, Span span, std::string_view name,
+  void slice(int64_t process, int64_t thread, TimeSpan span, std::string_view name,
              std::string_view arguments) {
     const int64_t start = std::llround(span.start * cycle_ns_);
     const int64_t length = std::llround(span.end * cycle_ns_) - start;
@@ -110,4 +110,4 @@ void write_trace(const CompiledModel& model, const std::filesystem::path& path) 
   file.commit();
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

@@ -3,10 +3,10 @@
 #include "support/files.h"
 #include "tools/driver.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 
 /// Chrome's trace event format: a process for the DRAM channel and for each core, a thread for each
 /// engine, and a slice for each instruction.
 void write_trace(const CompiledModel& model, OutputFile& file);
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

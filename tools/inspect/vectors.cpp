@@ -7,12 +7,12 @@
 #include <ranges>
 #include <span>
 
-#include "machine/assembly.h"
-#include "machine/encoding.h"
+#include "machine/asm/assembly.h"
+#include "machine/format/encoding.h"
 #include "support/log.h"
-#include "tools/simulate.h"
+#include "tools/api/simulate.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 namespace {
 
 using Bytes = std::span<const std::byte>;
@@ -110,4 +110,4 @@ void write_vectors(const CompiledModel& model, const Data& inputs, const RunOpti
   }
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

@@ -6,7 +6,7 @@
 #include "support/files.h"
 #include "tools/driver.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 
 /// Test vectors for hardware verification: the code, the weights, and the memories before and after
 /// each segment, for the first run of the program on `inputs`. Each is a file of bytes for
@@ -14,4 +14,4 @@ namespace cimc {
 void write_vectors(const CompiledModel& model, const Data& inputs, const RunOptions& options,
                    const std::function<OutputFile&(const std::string&)>& open);
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

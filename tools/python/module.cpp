@@ -13,15 +13,15 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/data_files.h"
-#include "support/labels.h"
-#include "tools/accuracy.h"
+#include "support/data/data_files.h"
+#include "support/data/labels.h"
+#include "tools/api/target_advice.h"
 #include "tools/driver.h"
-#include "tools/target_advice.h"
+#include "tools/stats/accuracy.h"
 
 namespace nb = nanobind;
 
-namespace cimc {
+namespace cimc::inline tools {
 namespace {
 
 using Path = std::filesystem::path;
@@ -267,7 +267,7 @@ void bind_models(nb::module_& m) {
 }
 
 }  // namespace
-}  // namespace cimc
+}  // namespace cimc::inline tools
 
 NB_MODULE(_core, m) {
   m.attr("__version__") = CIMC_VERSION;

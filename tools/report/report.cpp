@@ -7,13 +7,13 @@
 #include <map>
 #include <tuple>
 
-#include "machine/assembly.h"
+#include "machine/asm/assembly.h"
 #include "support/files.h"
 #include "tools/inspect/timeline.h"
-#include "tools/spans.h"
-#include "tools/summary.h"
+#include "tools/stats/spans.h"
+#include "tools/stats/summary.h"
 
-namespace cimc {
+namespace cimc::inline tools {
 namespace {
 
 // CMake joins the HTML, CSS and JavaScript beside this file.
@@ -35,7 +35,7 @@ Json lanes(const CompiledModel& model) {
       static_cast<double>(model.timing().cycles) /
       static_cast<double>(std::clamp<int64_t>(kTimelineBars / engines, 1, kBarsInLane));
   struct Bar {
-    Span span;
+    TimeSpan span;
     int64_t layer = 0;
     double busy = 0;
   };
@@ -191,4 +191,4 @@ void write_report(const CompiledModel& model, const std::filesystem::path& path)
   write_file(path, report_page(model));
 }
 
-}  // namespace cimc
+}  // namespace cimc::inline tools

@@ -1,0 +1,1 @@
+cimc_stage(ir USES support)

@@ -1,0 +1,71 @@
+#pragma once
+
+// The primitives of the binary form: LEB128 numbers, zigzagged where they may be negative.
+
+#include <bit>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "support/error.h"
+
+namespace cimc::inline machine {
+
+static_assert(std::endian::native == std::endian::little, "fixed-width numbers are copied as is");
+
+inline void put_unsigned(std::string& out, uint64_t value) {
+  for (; value >= 0x80; value >>= 7) out += static_cast<char>(value | 0x80);
+  out += static_cast<char>(value);
+}
+
+constexpr uint64_t zigzag(int64_t value) {
+  return (static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63);
+}
+constexpr int64_t unzigzag(uint64_t value) {
+  return static_cast<int64_t>((value >> 1) ^ -(value & 1));
+}
+
+inline void put_signed(std::string& out, int64_t value) { put_unsigned(out, zigzag(value)); }
+
+/// Reads bytes that nothing vouches for.
+class ByteReader {
+ public:
+  ByteReader(std::string_view bytes, std::string_view where) : rest_(bytes), where_(where) {}
+
+  size_t left() const { return rest_.size(); }
+
+  std::string_view take(size_t count) {
+    if (count > rest_.size()) refuse("it ends within a field");
+    const std::string_view taken(rest_.data(), count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
+
+  uint64_t get_unsigned() {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+      const auto byte = static_cast<uint8_t>(take(1)[0]);
+      value |= uint64_t{byte & 0x7FU} << shift;
+      if (byte < 0x80) return value;
+    }
+    refuse("a number is too long");
+  }
+
+  int64_t get_signed() { return unzigzag(get_unsigned()); }
+
+  /// A number of items that each take `item_bytes` or more of what is left.
+  size_t get_count(size_t item_bytes = 1) {
+    const uint64_t count = get_unsigned();
+    if (count > rest_.size() / item_bytes) refuse("a list is longer than the file");
+    return count;
+  }
+
+  [[noreturn]] void refuse(std::string_view cause) const {
+    throw Error(where_, "the program is malformed: " + std::string(cause), "compile it again");
+  }
+
+ private:
+  std::string_view rest_, where_;
+};
+
+}  // namespace cimc::inline machine

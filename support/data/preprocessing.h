@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace cimc::inline support {
+
+/// How an image file becomes a model's input: resized, cropped at the centre, then
+/// (pixel * scale - mean) / deviation.
+struct Preprocessing {
+  int64_t resize = 0;  // The shorter side before cropping; 0 just covers the crop.
+  bool crop = true;    // Otherwise the image is stretched to the input's size.
+  bool bgr = false;
+  float scale = 1.0F / 255;
+  std::vector<float> mean, deviation;  // None, one, or one for each channel of the input.
+};
+
+}  // namespace cimc::inline support

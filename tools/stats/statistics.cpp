@@ -1,0 +1,257 @@
+#include "tools/stats/statistics.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <span>
+#include <utility>
+
+#include "tools/stats/spans.h"
+
+namespace cimc::inline tools {
+namespace {
+
+constexpr size_t kUnits = static_cast<size_t>(Unit::kVector) + 1;
+
+/// When a layer, a group or the program works, and for how long on each kind of engine.
+struct Activity {
+  double start = std::numeric_limits<double>::infinity(), end = 0;
+  std::array<double, kUnits> busy{};  // On the busiest core.
+  double on_engine = 0;               // So far, on the engine that is being walked.
+
+  void add(const TimedInstruction& timed) {
+    on_engine += timed.span.end - timed.span.start;
+    if (moves_weights(timed.engine)) return;
+    start = std::min(start, timed.span.start);
+    // A last store may linger while the next layers are long at work.
+    if (unit_of(timed.engine) != Unit::kStore) end = std::max(end, timed.span.end);
+  }
+  void finish(EngineId engine) {
+    double& most = busy[static_cast<size_t>(unit_of(engine))];
+    most = std::max(most, std::exchange(on_engine, 0));
+  }
+};
+
+/// The work that no plan avoids.
+struct Least {
+  int64_t activations = 0, dram_bytes = 0, vector_elements = 0;
+
+  void add(const DebugInfo::Layer& layer, const Program& program) {
+    activations += layer.least_activations * program.batch;
+    if (program.target.array.rewritable) dram_bytes += layer.weights;
+    if (layer.macs == 0) vector_elements += layer.output.size() * program.batch;
+  }
+  int64_t cycles(const Target& target) const {
+    return std::max({activations * target.array.activation_cycles / target.cores.count,
+                     dram_bytes / target.dram.bytes_per_cycle,
+                     vector_elements / (target.cores.vector_lanes * target.cores.count)});
+  }
+};
+
+double ratio(double a, double b) { return b > 0 ? a / b : 0; }
+
+struct Demand {
+  std::string_view resource;
+  double cycles = 0;
+};
+
+Demand greatest_demand(const Events& events, const Activity& activity, const Target& target) {
+  const auto busy = [&](Unit unit) { return activity.busy[static_cast<size_t>(unit)]; };
+  const Demand demands[] = {
+      {"arrays", busy(Unit::kArray)},
+      {"dram", ratio(events.dram_bytes(), target.dram.bytes_per_cycle)},
+      {"sram", ratio(events.sram_bytes, target.sram.bytes_per_cycle)},
+      {"array writes", busy(Unit::kWrite)},
+      {"vector", busy(Unit::kVector)},
+  };
+  return std::ranges::max(demands, {}, &Demand::cycles);
+}
+
+/// Fills in all that follows from `cycles`, `macs` and `events`.
+void explain(Cost& cost, const Activity& activity, const Least& least, const Target& target) {
+  const Demand demand = greatest_demand(cost.events, activity, target);
+  cost.start = std::llround(std::min(activity.start, activity.end));
+  cost.energy_pj = energy(cost.events, target.energy_pj);
+  cost.working_cycles = std::max<int64_t>(cost.cycles, std::llround(demand.cycles));
+  cost.bound_cycles = least.cycles(target);
+  cost.utilisation = ratio(ratio(cost.macs, cost.working_cycles), peak_macs_per_cycle(target));
+  cost.limit = demand.resource;
+  cost.limit_busy = std::min(ratio(demand.cycles, cost.working_cycles), 1.0);
+}
+
+class Gatherer {
+ public:
+  Gatherer(const Program& program, const Timing& timing)
+      : program_(program),
+        debug_(program.debug),
+        timing_(timing),
+        layers_(debug_.layers.size()),
+        groups_(debug_.groups.size()) {}
+
+  Statistics gather(const ProgramCode& code) {
+    list_layers_and_groups();
+    walk(code);
+    share_cycles();
+    explain_all();
+    add_totals();
+    return std::move(result_);
+  }
+
+ private:
+  void list_layers_and_groups() {
+    for (size_t i = 0; i < debug_.layers.size(); ++i) {
+      LayerStatistics& layer = result_.layers.emplace_back();
+      layer.name = debug_.layers[i].name;
+      layer.kind = debug_.layers[i].kind;
+      layer.mapping = debug_.layers[i].mapping;
+      layer.macs = debug_.layers[i].macs * program_.batch;
+      layer.group = -1;
+      if (i < timing_.layer_events.size()) layer.events = timing_.layer_events[i];
+      result_.macs += layer.macs;
+    }
+    for (const DebugInfo::Group& planned : debug_.groups) {
+      GroupStatistics& group = result_.groups.emplace_back();
+      group.stream = planned.stream;
+      group.layers = intersect(planned.layers, {0, std::ssize(debug_.layers)});
+      if (group.layers.empty()) group.layers = {};
+      group.stripes = planned.stripes;
+      group.strips = planned.strips;
+      group.estimated_cycles = planned.estimated_cycles;
+      for (LayerStatistics& layer : layers_of(group)) {
+        layer.group = std::ssize(result_.groups) - 1;
+        group.macs += layer.macs;
+        group.events.add(layer.events);
+      }
+    }
+  }
+
+  std::span<LayerStatistics> layers_of(const GroupStatistics& group) {
+    return std::span(result_.layers).subspan(group.layers.begin, group.layers.size());
+  }
+
+  void walk(const ProgramCode& code) {
+    for (EngineId engine = 0; engine < engine_count(program_.target.cores.count); ++engine) {
+      for_each_instruction(program_, code, timing_, engine, [&](const TimedInstruction& timed) {
+        whole_.add(timed);
+        if (timed.layer == kNoLayer) return;
+        layers_[timed.layer].add(timed);
+        if (const int64_t group = result_.layers[timed.layer].group; group >= 0) {
+          groups_[group].add(timed);
+        }
+      });
+      whole_.finish(engine);
+      for (Activity& layer : layers_) layer.finish(engine);
+      for (Activity& group : groups_) group.finish(engine);
+    }
+  }
+
+  /// Work overlaps, so a group's share runs from the end of the one before it to its own end.
+  void share_cycles() {
+    int64_t now = 0;
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      const int64_t end = i + 1 == groups_.size() ? timing_.cycles : std::llround(groups_[i].end);
+      GroupStatistics& group = result_.groups[i];
+      group.cycles = std::max<int64_t>(end - now, 0);
+      share_among_layers(group, {now, now + group.cycles});
+      now += group.cycles;
+    }
+  }
+
+  /// Ping-pong layers take turns, as groups do. Stream layers all run at once, and share the time
+  /// in proportion to their work.
+  void share_among_layers(const GroupStatistics& group, Range time) {
+    std::vector<double> work_so_far;
+    double work = 0;
+    for (int64_t i = group.layers.begin; i < group.layers.end; ++i) {
+      work += greatest_demand(result_.layers[i].events, layers_[i], program_.target).cycles;
+      work_so_far.push_back(work);
+    }
+    int64_t now = time.begin;
+    for (int64_t i = group.layers.begin; i < group.layers.end; ++i) {
+      const double part = ratio(work_so_far[i - group.layers.begin], work);
+      const double end = group.stream ? time.begin + part * time.size() : layers_[i].end;
+      const int64_t next = i + 1 == group.layers.end
+                               ? time.end
+                               : std::clamp<int64_t>(std::llround(end), now, time.end);
+      result_.layers[i].cycles = next - std::exchange(now, next);
+    }
+  }
+
+  Least least_of(Range layers) const {
+    Least least;
+    for (int64_t i = layers.begin; i < layers.end; ++i) least.add(debug_.layers[i], program_);
+    return least;
+  }
+
+  void explain_all() {
+    const Target& target = program_.target;
+    for (int64_t i = 0; i < std::ssize(layers_); ++i) {
+      explain(result_.layers[i], layers_[i], least_of({i, i + 1}), target);
+    }
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      explain(result_.groups[i], groups_[i], least_of(result_.groups[i].layers), target);
+    }
+    Least least = least_of({0, std::ssize(layers_)});
+    result_.least_activations = least.activations;
+    result_.least_weight_bytes = least.dram_bytes;
+    for (const auto& step : program_.steps) {
+      const auto* segment = std::get_if<Segment>(&step);
+      if (segment == nullptr) continue;
+      for (const auto* side : {&segment->inputs, &segment->outputs}) {
+        for (const Binding& binding : *side) {
+          result_.least_feature_bytes += binding.edge.extent.size() * program_.batch;
+        }
+      }
+    }
+    least.dram_bytes += result_.least_feature_bytes;
+    result_.cycles = timing_.cycles;
+    result_.events = timing_.events;
+    explain(result_, whole_, least, target);
+  }
+
+  void add_totals() {
+    const Target& target = program_.target;
+    result_.model = debug_.model;
+    result_.target = target.name;
+    result_.analog = target.analog.has_value();
+    result_.batch = program_.batch;
+    result_.latency_ms = ratio(timing_.cycles, target.clock_mhz * 1e3);
+    result_.samples_per_second = ratio(program_.batch * 1e3, result_.latency_ms);
+    result_.energy_uj = result_.energy_pj.total() / 1e6;
+    result_.code_bytes = code_bytes(program_);
+    result_.host_macs = debug_.host_macs * program_.batch;
+    constexpr int64_t kWord = sizeof(int32_t);
+    result_.memories = {
+        {"sram", debug_.peak_sram, target.sram.bytes()},
+        {"weight_buffer", debug_.peak_weight_buffer, target.weight_buffer.bytes()},
+        {"local", debug_.peak_local, target.local_bytes()},
+        {"accumulators", debug_.peak_accumulators * kWord, target.cores.accumulators * kWord}};
+    std::erase_if(result_.memories, [](const MemoryUse& use) { return use.capacity_bytes == 0; });
+    for (const auto& step : program_.steps) {
+      if (const auto* host = std::get_if<HostStep>(&step)) result_.host_ops.append_range(host->ops);
+    }
+  }
+
+  const Program& program_;
+  const DebugInfo& debug_;
+  const Timing& timing_;
+  Activity whole_;
+  std::vector<Activity> layers_, groups_;
+  Statistics result_;
+};
+
+}  // namespace
+
+double peak_macs_per_cycle(const Target& target) {
+  return ratio(target.cores.count * target.array.block_rows * target.array.block_cols,
+               target.array.activation_cycles);
+}
+
+Statistics gather_statistics(const Program& program, const ProgramCode& code,
+                             const Timing& timing) {
+  return Gatherer(program, timing).gather(code);
+}
+
+}  // namespace cimc::inline tools
