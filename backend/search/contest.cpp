@@ -145,7 +145,7 @@ Candidate& choose(std::vector<Candidate>& candidates, const Target& target, Obje
   }
   return *std::ranges::min_element(candidates, {}, [&](const Candidate& candidate) {
     const Events& events = candidate.measured.events;
-    const double joules = energy(events, target.energy_pj).total();
+    const double joules = energy(events, 0, target).total();
     switch (objective) {
       case Objective::kLatency:
         return std::pair(cycles(candidate) > slowest ? HUGE_VAL : joules, cycles(candidate));

@@ -97,8 +97,6 @@ class Preference {
   double dram_rate_, dram_energy_, energy_weight_;
 };
 
-constexpr double ratio(int64_t a, int64_t b) {
-  return static_cast<double>(a) / static_cast<double>(b);
-}
+constexpr double ratio(double a, double b) { return a / b; }
 
 }  // namespace cimc::inline backend

@@ -95,7 +95,7 @@ class ConvBlocker {
     Blocking blocking{.rows = rows, .cols = cols};
     const Events events = count_events(blocking);
     blocking.cost.activations = events.activations;
-    blocking.cost.energy = energy(events, target_.energy_pj).total();
+    blocking.cost.energy = energy(events, 0, target_).total();
     if (spread_) {
       time_resident(blocking, events, limits);
     } else {
@@ -212,7 +212,7 @@ class ConvBlocker {
                                       : compute + write_rounds * std::max(write - item.mean, 0.0));
     const Events writing{.cell_writes = writes * mapping_.cells,
                          .weight_buffer_bytes = writes * mapping_.weight_cells};
-    cost.energy += energy(writing, target_.energy_pj).total();
+    cost.energy += energy(writing, 0, target_).total();
 
     cost.weight_bytes = shape_.weights() + shape_.bias_rows * work_.channels;
     cost.loaded_bytes = cost.weight_bytes + slices_ * (mapping_.loaded_bytes - mapping_.bytes);
@@ -268,7 +268,7 @@ PieceCost least_cost(const ConvShape& shape, const Mapping& mapping, const Work&
                       .weight_buffer_bytes = slices * mapping.weight_cells};
   return {.cycles = std::max(
               cores, ratio(slices * mapping.weight_cells, target.weight_buffer.bytes_per_cycle)),
-          .energy = energy(events, target.energy_pj).total(),
+          .energy = energy(events, 0, target).total(),
           .activations = activations,
           .loaded_bytes = shape.weights()};
 }

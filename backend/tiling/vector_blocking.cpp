@@ -124,7 +124,7 @@ class VectorBlocker {
     cost.fixed_cycles = items <= 2 * busy ? std::min(vector, port) : 0;
     cost.cycles = cost.fixed_cycles + static_cast<double>(ceil_div(items, busy)) *
                                           (std::max(vector, port) + kPerInstruction);
-    cost.energy = energy(events, target.energy_pj).total();
+    cost.energy = energy(events, 0, target).total();
     if (parts > 1) b.partial_bytes = 4 * b.channels * std::min(cores, parts - 1);
     if (work.direct) {
       const int64_t run =

@@ -76,6 +76,17 @@ class TargetReader {
                     fmt::format("set it to {}", expectation(key)));
       }
     }
+    target_.given.assign(given_.begin(), given_.end());
+    const Target::Energy& pj = target_.energy_pj;
+    target_.costs = {.array = {.cell = pj.cell},
+                     .cell_write = pj.cell_write,
+                     .vector_op = pj.vector_op,
+                     .local_byte = pj.local_byte,
+                     .accumulator_byte = pj.local_byte,
+                     .sram_byte = pj.sram_byte,
+                     .weight_buffer_byte = pj.sram_byte,
+                     .control_byte = pj.local_byte,
+                     .dram_byte = pj.dram_byte};
     return target_;
   }
 
@@ -226,6 +237,8 @@ std::string value_text(const TargetKey& key) {
 
 }  // namespace
 
+bool Target::gives(std::string_view key) const { return std::ranges::contains(given, key); }
+
 Target parse_target(std::string_view toml, std::string_view where,
                     std::span<const std::string> settings) {
   TargetReader reader;
@@ -263,6 +276,7 @@ std::string to_toml(const Target& target) {
   std::string_view open;
   for (const TargetKey& key : target_keys(copy)) {
     if (key.need == kIfRewritable && !target.array.rewritable) continue;
+    if (!target.gives(key.name)) continue;
     const std::string_view section = section_of(key.name);
     if (section != open) text += fmt::format("\n[{}]\n", open = section);
     text += fmt::format("{} = {}\n", key.name.substr(key.name.find('.') + 1), value_text(key));

@@ -19,6 +19,7 @@ std::vector<TargetKey> digital_keys(Target& t) {
       {"cores.local_kib", &t.cores.local_kib, 1, 256 * kKi, "Each core's local buffer"},
       {"cores.accumulators", &t.cores.accumulators, 1, 64 * kMi, "Each core's int32 accumulators"},
       {"cores.vector_lanes", &t.cores.vector_lanes, 1, kMi, "Elements that a vector unit handles in a cycle"},
+      {"cores.control_kib", &t.cores.control_kib, 1, 256 * kKi, "Each core's control memory, for code and tables", kOptional},
       {"array.rows", &t.array.rows, 1, 32 * kKi, "Rows of an array"},
       {"array.cols", &t.array.cols, 1, 32 * kKi, "Columns of an array, in 8-bit weights"},
       {"array.block_rows", &t.array.block_rows, 1, 32 * kKi, "Adjacent rows that one activation can drive"},

@@ -18,7 +18,7 @@ inline constexpr double kNever = std::numeric_limits<double>::infinity();
 /// only the transfers that pass from one class to the other.
 class SharedPort {
  public:
-  explicit SharedPort(int64_t bytes_per_cycle) : capacity_(static_cast<double>(bytes_per_cycle)) {}
+  explicit SharedPort(double bytes_per_cycle) : capacity_(bytes_per_cycle) {}
 
   /// `demand` is the most bytes a cycle that the transfer can take.
   void add(double now, EngineId engine, double bytes, double demand);

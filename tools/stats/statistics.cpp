@@ -44,9 +44,10 @@ struct Least {
     if (layer.macs == 0) vector_elements += layer.output.size() * program.batch;
   }
   int64_t cycles(const Target& target) const {
-    return std::max({activations * target.array.activation_cycles / target.cores.count,
-                     dram_bytes / target.dram.bytes_per_cycle,
-                     vector_elements / (target.cores.vector_lanes * target.cores.count)});
+    return std::max(
+        {activations * target.array.activation_cycles / target.cores.count,
+         static_cast<int64_t>(static_cast<double>(dram_bytes) / target.dram.bytes_per_cycle),
+         vector_elements / (target.cores.vector_lanes * target.cores.count)});
   }
 };
 
@@ -73,7 +74,7 @@ Demand greatest_demand(const Events& events, const Activity& activity, const Tar
 void explain(Cost& cost, const Activity& activity, const Least& least, const Target& target) {
   const Demand demand = greatest_demand(cost.events, activity, target);
   cost.start = std::llround(std::min(activity.start, activity.end));
-  cost.energy_pj = energy(cost.events, target.energy_pj);
+  cost.energy_pj = energy(cost.events, static_cast<double>(cost.cycles), target);
   cost.working_cycles = std::max<int64_t>(cost.cycles, std::llround(demand.cycles));
   cost.bound_cycles = least.cycles(target);
   cost.utilisation = ratio(ratio(cost.macs, cost.working_cycles), peak_macs_per_cycle(target));
