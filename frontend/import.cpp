@@ -5,6 +5,7 @@
 #include "frontend/lower/operators.h"
 #include "frontend/lower/partition.h"
 #include "frontend/source/fingerprint.h"
+#include "frontend/source/inputs.h"
 #include "frontend/source/onnx_io.h"
 #include "frontend/source/simplify.h"
 
@@ -32,6 +33,11 @@ std::vector<TensorInfo> SourceModel::inputs() const {
   for (const importer::TensorId id : state_->graph.inputs)
     inputs.push_back(state_->graph[id].info());
   return inputs;
+}
+
+void SourceModel::make_constant(const std::string& input, const std::vector<double>& numbers,
+                                const Shape* shape) {
+  make_input_constant(state_->graph, input, numbers, shape);
 }
 
 const std::vector<std::string>& SourceModel::weight_files() const {

@@ -15,6 +15,9 @@ struct ImportOptions {
   std::map<std::string, Shape> shapes;  // For inputs with dynamic dimensions.
   bool strict = false;                  // A host step is an error.
   bool timing_only = false;             // External weights may be missing.
+  std::vector<std::string> on_host;     // Globs on node names. Each must match some node.
+  /// The compiler's own choices: a reason for each node, by its name in the simplified graph.
+  std::map<std::string, std::string> forced_to_host;
 };
 
 /// An ONNX model that has been read and checked.
@@ -28,6 +31,11 @@ class SourceModel {
 
   /// The true inputs, with -1 for dynamic dimensions.
   std::vector<TensorInfo> inputs() const;
+
+  /// Makes an input a constant, from one number for all its elements or one for each. `shape` may
+  /// be null.
+  void make_constant(const std::string& input, const std::vector<double>& numbers,
+                     const Shape* shape);
 
   /// The files that its external data came from.
   const std::vector<std::string>& weight_files() const;

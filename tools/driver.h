@@ -48,6 +48,9 @@ struct QuantizeOptions {
   Preprocessing preprocessing;          // For image files. The program remembers it.
   bool strict = false;                  // A host step is an error.
   bool timing_only = false;             // Needs neither data nor weights, and gives no values.
+  std::vector<std::string> on_host;     // Globs on the names of nodes that must run on the host.
+  /// Inputs that become constants: one number for all elements, or one for each.
+  std::map<std::string, std::vector<double>> constants;
 
   /// If the chip is known, a model with more weights than it can ever hold is refused at once, and
   /// not after calibration. It changes no result.

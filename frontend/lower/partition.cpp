@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "frontend/lower/host_requests.h"
 #include "frontend/lower/operators.h"
 #include "support/error.h"
 #include "support/onnx/session.h"
@@ -152,7 +153,9 @@ void keep_tails_in_float(const SourceGraph& source, Placements& placements) {
 }  // namespace
 
 Network partition(SourceGraph& source, const ImportOptions& options) {
-  Placements placements(source.nodes.size());
+  Placements placements;
+  for (std::string& reason : host_requests(source, options))
+    placements.push_back({std::move(reason)});
   const auto count_accelerated = [&] {
     return std::ranges::count(placements, "", &Placement::reason);
   };
@@ -164,9 +167,9 @@ Network partition(SourceGraph& source, const ImportOptions& options) {
   }
   Lowering lowering(source, /*with_weights=*/!options.timing_only);
   lower_all(lowering, placements);
-  if (options.strict && !lowering.host_nodes.empty()) {
-    const HostNode& first = lowering.host_nodes.front();
-    throw Error(source.where(first.node), fmt::format("it would run on the host: {}", first.reason),
+  for (const HostNode& host : lowering.host_nodes) {
+    if (!options.strict || host.reason == kAskedForByUser) continue;
+    throw Error(source.where(host.node), fmt::format("it would run on the host: {}", host.reason),
                 "drop --strict, or use the operators that 'cimc ops' lists");
   }
   Network network = assemble(lowering);

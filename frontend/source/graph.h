@@ -65,7 +65,8 @@ struct Node {
   std::string name, op, domain;
   std::vector<TensorId> inputs, outputs;  // An optional one may be kAbsent.
   std::map<std::string, Attribute, std::less<>> attributes;
-  std::vector<TensorId> captured;  // What its subgraphs read from outside.
+  std::vector<TensorId> captured;    // What its subgraphs read from outside.
+  std::vector<std::string> origins;  // The model's names for the nodes that it came from.
 
   bool is(std::string_view standard_op) const { return domain.empty() && op == standard_op; }
   bool has_subgraph() const;

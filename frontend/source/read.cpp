@@ -217,6 +217,7 @@ std::vector<Node> read_branch(SourceGraph& graph, const Node& if_node, bool cond
                      .outputs = {if_node.outputs[i]}});
   }
   for (size_t i = 0; i < nodes.size(); ++i) {
+    nodes[i].origins = {nodes[i].name};
     nodes[i].name = fmt::format("{}/{}/{}", if_node.name, i, nodes[i].name);
   }
   return nodes;

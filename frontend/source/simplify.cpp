@@ -1,7 +1,6 @@
 #include "frontend/source/simplify.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <ranges>
@@ -222,49 +221,11 @@ void absorb_low_pads(SourceGraph& graph) {
   }
 }
 
-void apply_shape(const SourceGraph& graph, SourceTensor& input, const Shape& given) {
-  const auto agrees = [](int64_t declared, int64_t size) {
-    return declared <= 0 || declared == size;
-  };
-  if (!std::ranges::all_of(given, [](int64_t size) { return size > 0; }) ||
-      (input.shape && !std::ranges::equal(*input.shape, given, agrees))) {
-    throw Error(graph.path,
-                fmt::format("input '{}' has shape {}, which cannot be {}", input.name,
-                            to_string(input.info().shape), to_string(given)),
-                "give a shape that differs only in the dynamic dimensions");
-  }
-  input.shape = given;
-}
-
 }  // namespace
 
 bool only_reshapes(const Node& node) {
   return node.domain.empty() &&
          is_one_of(node, {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"});
-}
-
-void fix_input_shapes(SourceGraph& graph, const std::map<std::string, Shape>& shapes) {
-  std::vector<std::string> names;
-  for (const TensorId id : graph.inputs) names.push_back(graph[id].name);
-  for (const auto& [name, shape] : shapes) {
-    if (!std::ranges::contains(names, name)) {
-      throw Error(graph.path, fmt::format("it has no input '{}'", name),
-                  fmt::format("give --shape for one of: {}", fmt::join(names, ", ")));
-    }
-    apply_shape(graph, graph[graph.named(name)], shape);
-  }
-  for (const TensorId id : graph.inputs) {
-    SourceTensor& input = graph[id];
-    const std::string declared = to_string(input.info().shape);
-    if (input.shape && input.shape->size() > 1 && input.shape->front() < 0)
-      input.shape->front() = 1;
-    if (!input.has_fixed_shape()) {
-      throw Error(graph.path,
-                  fmt::format("input '{}' has the dynamic shape {}", input.name, declared),
-                  fmt::format("give its dimensions with --shape {}=N,...", input.name));
-    }
-    check_size(*input.shape, false, fmt::format("{}: input '{}'", graph.path, input.name));
-  }
 }
 
 void simplify(SourceGraph& graph) {
@@ -276,6 +237,10 @@ void simplify(SourceGraph& graph) {
     Node node = std::move(waiting.back());
     waiting.pop_back();
     if (std::optional<std::vector<Node>> parts = expand(graph, node)) {
+      for (Node& part : *parts) {
+        part.origins.append_range(node.origins);
+        part.origins.push_back(node.name);
+      }
       waiting.append_range(*parts | std::views::reverse | std::views::as_rvalue);
       continue;
     }

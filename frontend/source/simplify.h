@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,9 +7,6 @@
 #include "frontend/source/graph.h"
 
 namespace cimc::inline frontend::importer {
-
-/// Gives every input a fixed shape. A dynamic batch that `shapes` does not give is 1.
-void fix_input_shapes(SourceGraph& graph, const std::map<std::string, Shape>& shapes);
 
 /// Works out every type and shape, and folds whatever does not depend on the inputs' values.
 void simplify(SourceGraph& graph);

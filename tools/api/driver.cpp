@@ -218,22 +218,28 @@ QuantizedModel::QuantizedModel(std::shared_ptr<State> state) : state_(std::move(
 QuantizedModel QuantizedModel::from(const ModelSource& model, const QuantizeOptions& options) {
   SourceModel source =
       staged("reading the model", [&] { return read_model(model, options.timing_only); });
+  auto state = std::make_shared<State>();
+  if (!options.timing_only) state->fingerprint = source.fingerprint();
+  std::map<std::string, Shape> shapes = options.shapes;
+  for (const auto& [name, numbers] : options.constants) {
+    const auto shape = shapes.extract(name);
+    source.make_constant(name, numbers, shape ? &shape.mapped() : nullptr);
+  }
   const std::vector<TensorInfo> declared = source.inputs();
-  std::vector<TensorInfo> inputs = with_shapes(declared, options.shapes);
+  std::vector<TensorInfo> inputs = with_shapes(declared, shapes);
   std::unique_ptr<SampleReader> reader;
   if (options.calibration) {
     reader = open_data(*options.calibration, inputs, options.preprocessing);
     inputs = reader->inputs();
   }
 
-  auto state = std::make_shared<State>();
   state->preprocessing = options.preprocessing;
   state->weight_files = source.weight_files();
-  if (!options.timing_only) state->fingerprint = source.fingerprint();
   Network& network = state->network = staged("importing", [&] {
     return std::move(source).import({.shapes = settled_shapes(declared, inputs),
                                      .strict = options.strict,
-                                     .timing_only = options.timing_only});
+                                     .timing_only = options.timing_only,
+                                     .on_host = options.on_host});
   });
   if (options.must_fit) refuse_hopeless(network, *options.must_fit);
   if (reader && !options.timing_only) {

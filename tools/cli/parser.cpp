@@ -7,6 +7,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "support/data/npy.h"
 #include "support/text.h"
 #include "tools/cli/commands.h"
 
@@ -55,6 +56,16 @@ Shape to_shape(std::string_view text) {
         "--shape", fmt::format("'{}' is not numbers with commas between, as in 1,3,224,224", text));
   }
   return to_numbers<int64_t>(text, "--shape", 1, INT32_MAX);
+}
+
+std::vector<double> to_constant(Text text) {
+  if (text.ends_with(".npy")) {
+    const Tensor array = cast(open_npy(text)->read_all(), DType::kFloat64);
+    return {std::from_range, array.as<double>()};
+  }
+  const std::string word = CLI::detail::to_lower(text);
+  if (word == "true" || word == "false") return {word == "true" ? 1.0 : 0.0};
+  return to_numbers(text, "--constant", -HUGE_VAL, HUGE_VAL);
 }
 
 /// One subcommand. Every value reaches us as text: that keeps the messages ours, and the build
@@ -194,6 +205,17 @@ void add_compile(CLI::App& app, Invocation& invocation) {
              a.quantize.shapes[equals == text.npos ? "" : text.substr(0, equals)] =
                  to_shape(text.substr(equals + 1));
            });
+  c.values("--constant", "INPUT=VALUE", "Make an input a constant: numbers, true, false or an .npy",
+           [&a](Text text) {
+             const size_t equals = text.rfind('=');
+             if (equals == text.npos) {
+               throw CLI::ValidationError(
+                   "--constant", fmt::format("'{}' is not INPUT=VALUE, as in sr=16000", text));
+             }
+             a.quantize.constants[text.substr(0, equals)] = to_constant(text.substr(equals + 1));
+           });
+  c.list("--on-host", "PATTERN", a.quantize.on_host,
+         "Run the nodes of these names in float on the host, as in '/head/*'");
   c.flag("--strict", a.quantize.strict, "Refuse a model that needs the host");
   c.text("--emit-onnx", "FILE", a.emit_onnx, "Write the quantized model, which the chip equals")
       ->excludes(timing_only);

@@ -198,6 +198,8 @@ void bind_options(nb::module_& m) {
       .def(nb::init<>())
       .def_rw("shapes", &QuantizeOptions::shapes)
       .def_rw("preprocessing", &QuantizeOptions::preprocessing)
+      .def_rw("constants", &QuantizeOptions::constants)
+      .def_rw("on_host", &QuantizeOptions::on_host)
       .def_rw("strict", &QuantizeOptions::strict)
       .def_rw("timing_only", &QuantizeOptions::timing_only);
   nb::class_<SimulatorOptions>(m, "SimulatorOptions")

@@ -36,6 +36,8 @@ class Preprocessing:
 class QuantizeOptions:
     shapes: dict[str, Sequence[int]]
     preprocessing: Preprocessing
+    constants: dict[str, list[float]]
+    on_host: list[str]
     strict: bool
     timing_only: bool
 

@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from os import PathLike
 from typing import TYPE_CHECKING, Union, Unpack
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from . import _core, data
 from .data import Data, FilePath, Preprocessing
 from .options import PlanOptions, native_plan
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
 
 Model = Union[FilePath, bytes, "onnx.ModelProto"]
 Shapes = Mapping[str, Sequence[int]]
+Constants = Mapping[str, ArrayLike]
 
 
 class QuantizedModel:
@@ -44,6 +48,8 @@ def quantize(
     calibration: Data | None = None,
     *,
     shapes: Shapes | None = None,
+    constants: Constants | None = None,
+    on_host: str | Sequence[str] = (),
     preprocessing: Preprocessing | None = None,
     strict: bool = False,
     timing_only: bool = False,
@@ -52,11 +58,14 @@ def quantize(
 
     `calibration` is not needed for a model that is quantized already, nor with `timing_only`,
     which gives cycles and energy but no values. `shapes` fixes dynamic dimensions, which otherwise
-    come from the samples. `preprocessing` applies to image files. With `strict`, an operator that
-    would run on the host is an error.
+    come from the samples. `constants` turns inputs into constants. Nodes whose names match a glob
+    of `on_host` run on the host; with `strict`, any other that would is an error. `preprocessing`
+    applies to image files.
     """
     native = _core.QuantizeOptions()
     native.shapes = dict(shapes or {})
+    native.constants = {name: _numbers(name, value) for name, value in (constants or {}).items()}
+    native.on_host = [on_host] if isinstance(on_host, str) else list(on_host)
     native.strict, native.timing_only = strict, timing_only
     for key, value in (preprocessing or {}).items():
         setattr(native.preprocessing, key, value)
@@ -70,6 +79,8 @@ def compile(
     *,
     target: TargetLike = "sram-edge",
     shapes: Shapes | None = None,
+    constants: Constants | None = None,
+    on_host: str | Sequence[str] = (),
     preprocessing: Preprocessing | None = None,
     strict: bool = False,
     timing_only: bool = False,
@@ -82,6 +93,8 @@ def compile(
         model,
         calibration,
         shapes=shapes,
+        constants=constants,
+        on_host=on_host,
         preprocessing=preprocessing,
         strict=strict,
         timing_only=timing_only,
@@ -97,6 +110,14 @@ def thread_limit(threads: int) -> Iterator[None]:
         yield
     finally:
         del limit
+
+
+def _numbers(name: str, value: ArrayLike) -> list[float]:
+    try:
+        return [float(number) for number in np.asarray(value, np.float64).flat]
+    except (TypeError, ValueError) as error:
+        remedy = "give a number or an array of numbers"
+        raise _core.Error(f"constant '{name}': it cannot be {value!r}; {remedy}") from error
 
 
 def source_of(model: Model) -> tuple[FilePath | bytes, str]:

@@ -81,6 +81,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--input", action="append", metavar="DATA")
     add("--labels", action="append", metavar="FILE")
     add("--shape", action="append", default=[], type=_shape, metavar="INPUT=1,3,224,224")
+    add("--constant", action="append", default=[], type=_assignment, metavar="INPUT=NUMBER")
+    add("--on-host", action="append", default=[], metavar="PATTERN", help="as in compile")
     return parser
 
 
@@ -93,7 +95,8 @@ def _subjects(args: argparse.Namespace) -> list[Subject]:
         return given * (len(args.models) // len(given))
 
     columns = zip(args.models, *map(for_each_model, ("calib", "input", "labels")), strict=True)
-    return [Subject(m, c, i, labels, dict(args.shape)) for m, c, i, labels in columns]
+    shared = {"shapes": dict(args.shape), "constants": dict(args.constant), "on_host": args.on_host}
+    return [Subject(m, c, i, labels, **shared) for m, c, i, labels in columns]
 
 
 def _print_front(rows: list[Row], columns: list[str]) -> None:

@@ -5,7 +5,7 @@ import hashlib
 import os
 import pickle
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from .. import _core
 from .._commands import digest_of
 from ..data import Data, FilePath, Preprocessing, is_one_item
-from ..model import Model, QuantizedModel, Shapes, quantize, source_of
+from ..model import Constants, Model, QuantizedModel, Shapes, quantize, source_of
 from .grid import Point
 
 Row = dict[str, Any]
@@ -45,10 +45,14 @@ class Subject:
     labels: FilePath | ArrayLike | None = None
     shapes: Shapes | None = None
     preprocessing: Preprocessing | None = None
+    constants: Constants | None = None
+    on_host: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if (self.inputs is None) != (self.labels is None):
             raise _core.Error("sweep: top-1 needs both inputs and labels; give both or neither")
+        if isinstance(self.on_host, str):
+            self.on_host = [self.on_host]
         self._lock = threading.Lock()
         self._quantized: QuantizedModel | None = None
 
@@ -88,6 +92,8 @@ class Subject:
                     self.model,
                     self.calibration,
                     shapes=self.shapes,
+                    constants=self.constants,
+                    on_host=self.on_host,
                     preprocessing=self.preprocessing,
                     timing_only=self.calibration is None and self.inputs is None,
                 )

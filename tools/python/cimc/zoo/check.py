@@ -57,7 +57,13 @@ class _Model:
 
     @cached_property
     def quantized(self) -> QuantizedModel:
-        return quantize(self.files.onnx, self.files.calibration, shapes=self.files.shapes)
+        return quantize(
+            self.files.onnx,
+            self.files.calibration,
+            shapes=self.files.shapes,
+            constants=self.files.constants,
+            on_host=self._entry.on_host,
+        )
 
     def answers(self, program: Program) -> _Answers:
         if self._answers is None:
@@ -67,7 +73,7 @@ class _Model:
                 with np.load(self.files.expected) as archive:
                     real = [dict(archive)]
             else:
-                real = run_onnx(self.files.onnx, samples)
+                real = run_onnx(self.files.onnx, samples, self.files.constants)
             self._answers = _Answers(samples, exact, min(decibels(real, exact).values()))
         return self._answers
 

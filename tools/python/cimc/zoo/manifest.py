@@ -1,7 +1,7 @@
 """The TOML file that lists a zoo's models."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from ..target import Target, targets
 FORMAT = 1
 _NUMBER = (int, float)
 _MANIFEST_KEYS = {"format": int, "targets": list, "tolerance": _NUMBER, "models": dict}
-_SHARED_KEYS = {"targets": list, "options": dict}
-_FILE_KEYS = {"onnx": str, "calibration": str, "inputs": str, "shapes": dict}
+_SHARED_KEYS = {"targets": list, "options": dict, "on_host": list}
+_FILE_KEYS = {"onnx": str, "calibration": str, "inputs": str, "shapes": dict, "constants": dict}
 _NETWORK_KEYS = {
     "network": str,
     "arguments": dict,
@@ -30,6 +30,7 @@ class ModelFiles:
     inputs: Path
     shapes: dict[str, list[int]]
     expected: Path | None = None  # The float outputs for `inputs`, where they are known.
+    constants: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Entry:
     source: ModelFiles | Network
     targets: list[Target]
     plan: PlanOptions
+    on_host: list[str]
 
 
 @dataclass(frozen=True)
@@ -88,14 +90,16 @@ def _entry(path: Path, name: str, table: Any, usual_targets: list[str]) -> Entry
         _check_keys(where, table, _SHARED_KEYS | _FILE_KEYS, required=["onnx", "inputs"])
         calibration = folder / table["calibration"] if "calibration" in table else None
         onnx, inputs = folder / table["onnx"], folder / table["inputs"]
-        source = ModelFiles(onnx, calibration, inputs, table.get("shapes", {}))
+        source = ModelFiles(
+            onnx, calibration, inputs, table.get("shapes", {}), constants=table.get("constants", {})
+        )
     names = map(str, table.get("targets", usual_targets))
     chips = [Target(name if name in targets() else folder / name) for name in names]
     if not chips or len({chip.name for chip in chips}) < len(chips):
         raise Error(f"{where}: it has no targets, or two with one name; give each its own `name`")
     plan = table.get("options", {})
     native_plan(plan)
-    return Entry(name, source, chips, plan)
+    return Entry(name, source, chips, plan, list(map(str, table.get("on_host", []))))
 
 
 def _network(where: str, folder: Path, table: dict[str, Any]) -> Network:

@@ -2,16 +2,21 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
+from numpy.typing import ArrayLike, NDArray
 
 from .._core import Error
 from ..data import Arrays
+from ..model import Constants
 from ..program import TensorInfo
 
 
-def run_onnx(model: Path | bytes, samples: list[Arrays]) -> list[Arrays]:
+def run_onnx(
+    model: Path | bytes, samples: list[Arrays], constants: Constants | None = None
+) -> list[Arrays]:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # ONNX Runtime's rewrites change bits.
@@ -19,7 +24,21 @@ def run_onnx(model: Path | bytes, samples: list[Arrays]) -> list[Arrays]:
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options)
     names = [output.name for output in session.get_outputs()]
-    return [dict(zip(names, session.run(None, sample), strict=True)) for sample in samples]
+    fixed = {
+        info.name: _filled(info, constants[info.name])
+        for info in session.get_inputs()
+        if constants and info.name in constants
+    }
+    return [dict(zip(names, session.run(None, sample | fixed), strict=True)) for sample in samples]
+
+
+def _filled(info: Any, value: ArrayLike) -> NDArray[Any]:
+    kind = info.type.removeprefix("tensor(").removesuffix(")")
+    array = np.asarray(value, "float32" if kind == "float" else kind)
+    shape = [size if isinstance(size, int) else 1 for size in info.shape]
+    if array.size == 1 or array.size == math.prod(shape):
+        return np.resize(array, shape)
+    return array.reshape(-1) if len(shape) == 1 else array
 
 
 def read_samples(path: Path, inputs: list[TensorInfo]) -> list[Arrays]:
