@@ -47,23 +47,25 @@ struct SonosDay {
 // clang-format off
 constexpr SonosDay kSonosDays[] = {
     {19.88665, 176.3115, {}},
-    {25.59102, 186.85544, {6.83650e-01, 6.51250e-03, -4.03163e-04, 3.37944e-06, -1.87435e-08,
-      5.88902e-11, -1.07685e-13, 1.17751e-16, -7.60016e-20, 2.67255e-23, -3.94954e-27}},
-    {28.72753, 193.56834, {6.60925e-01, 8.60627e-03, -1.72936e-04, 7.44096e-07, -5.94866e-09,
-      2.36734e-11, -4.83740e-14, 5.56072e-17, -3.65397e-20, 1.28405e-23, -1.87450e-27}},
-    {31.04318, 198.90332, {1.15821e00, 1.96116e-02, -4.70807e-04, 3.67510e-06, -2.08786e-08,
-      6.59752e-11, -1.19499e-13, 1.28435e-16, -8.11574e-20, 2.78802e-23, -4.02057e-27}},
-    {33.76214, 204.77023, {8.72216e-01, 1.70926e-02, -2.23370e-04, 1.57526e-06, -1.32779e-08,
-      5.08256e-11, -1.01251e-13, 1.14633e-16, -7.46124e-20, 2.60559e-23, -3.78724e-27}},
-    {34.57909, 207.34309, {1.15294e00, 1.03149e-02, -6.05199e-05, 1.76086e-08, -6.46690e-09,
-      3.39044e-11, -7.53872e-14, 8.98185e-17, -6.00346e-20, 2.12615e-23, -3.11099e-27}}};
+    {25.59102, 186.85544, {1.72684e-01, 5.72552e-02, -6.85715e-04, 3.50271e-06, -9.37682e-09,
+      1.40575e-11, -1.19803e-14, 5.41293e-18, -8.85448e-22, -1.66869e-25, 5.95180e-29}},
+    {28.72753, 193.56834, {2.50712e-01, 6.62195e-02, -6.83218e-04, 2.99442e-06, -6.78255e-09,
+      7.70482e-12, -3.04983e-15, -2.15919e-18, 2.94617e-21, -1.23359e-24, 1.85329e-28}},
+    {31.04318, 198.90332, {-1.75300e-02, 9.76883e-02, -9.63791e-04, 4.55551e-06, -1.22391e-08,
+      1.93786e-11, -1.85899e-14, 1.07659e-17, -3.58211e-21, 5.96785e-25, -3.30410e-29}},
+    {33.76214, 204.77023, {4.03338e-02, 1.03111e-01, -1.04740e-03, 4.83961e-06, -1.28132e-08,
+      1.99484e-11, -1.85139e-14, 1.00008e-17, -2.84944e-21, 3.01008e-25, 1.18747e-29}},
+    {34.57909, 207.34309, {3.19927e-01, 1.06596e-01, -1.04054e-03, 4.50290e-06, -1.10352e-08,
+      1.56477e-11, -1.27592e-14, 5.45513e-18, -7.26841e-22, -2.43893e-25, 7.14608e-29}}};
 // clang-format on
+
+constexpr size_t kLastDay = std::size(kSonosDays) - 1;
+constexpr double kMaxCurrent = 1600;
 
 /// Linear between the days that were measured. Beyond the last, it goes on in the logarithm of time
 /// at the rate from the first day to the last.
 template <class Measure>
 double at_day(double day, Measure measure) {
-  constexpr size_t kLastDay = std::size(kSonosDays) - 1;
   if (day >= kLastDay) {
     return std::lerp(measure(kSonosDays[1]), measure(kSonosDays[kLastDay]),
                      std::log(day) / std::log(kLastDay));
@@ -73,16 +75,25 @@ double at_day(double day, Measure measure) {
                    day - static_cast<double>(before));
 }
 
+/// Beyond the last day the whole curve grows as the largest cell's drift does. Taken each on its
+/// own, the cells near a zero of the fits would turn round.
+double sonos_drift(double target, double day) {
+  if (day > kLastDay && target != kMaxCurrent) {
+    return sonos_drift(target, kLastDay) * sonos_drift(kMaxCurrent, day) /
+           sonos_drift(kMaxCurrent, kLastDay);
+  }
+  return at_day(day, [&](const SonosDay& fit) {
+    return std::ranges::fold_right(fit.drift, 0.0,
+                                   [&](double c, double higher) { return c + target * higher; });
+  });
+}
+
 Figures sonos(double g, double age) {
-  constexpr double kMaxCurrent = 1600;
   const auto saturating = [](double current, double spread, double knee) {
     return -spread * std::expm1(-std::max(current, 0.0) / knee) / kMaxCurrent;
   };
   const double day = age / 86400, target = std::min(g, 1.0) * kMaxCurrent;
-  const double drift = at_day(day, [&](const SonosDay& fit) {
-    return std::ranges::fold_right(fit.drift, 0.0,
-                                   [&](double c, double higher) { return c + target * higher; });
-  });
+  const double drift = sonos_drift(target, day);
   const double fresh = saturating(target, kSonosDays[0].spread, kSonosDays[0].knee);
   const double aged = saturating(target + drift, at_day(day, std::mem_fn(&SonosDay::spread)),
                                  at_day(day, std::mem_fn(&SonosDay::knee)));

@@ -137,14 +137,28 @@ TEST(Devices, SonosFollowsThePublishedFit) {
     return 1600.0 * Device(sonos, age).program(0.125, draw, 0).aged;
   };
   EXPECT_NEAR(nanoamperes(0, 1), 200 + 19.88665 * (1 - std::exp(-200 / 176.3115)), 1e-3);
-  const double after_a_day = 196.1845;  // The polynomial at 200 nA.
+  const double after_a_day = 201.0125;  // The polynomial at 200 nA.
   EXPECT_NEAR(nanoamperes(kDay, 0), after_a_day, 1e-3);
   EXPECT_NEAR(nanoamperes(kDay / 2, 0), (200 + after_a_day) / 2, 1e-3);
   EXPECT_NEAR(nanoamperes(kDay, 1) - after_a_day,
               25.59102 * (1 - std::exp(-after_a_day / 186.85544)), 1e-3);
-  EXPECT_NEAR(nanoamperes(25 * kDay, 0), 2 * nanoamperes(5 * kDay, 0) - after_a_day, 1e-3);
   EXPECT_NEAR(1600 * std::sqrt(Device(sonos, 0).program(0.125, 0, 0).read_variance),
               12.58037 * (1 - std::exp(-200 / 215.36557)), 1e-3);
+}
+
+TEST(Devices, SonosCellsKeepTheirDirectionAndTheirOrderAsTheyAge) {
+  const Analog sonos = analog_of({"analog.device=sonos"});
+  for (double age = 5 * kDay; age < 100 * 365 * kDay; age *= 4) {
+    const Device now(sonos, age), later(sonos, 4 * age);
+    const auto mean = [](const Device& device, int step) {
+      return device.program(static_cast<float>(step) / 128, 0, 0).aged * 128;
+    };
+    for (int step = 1; step <= 128; ++step) {
+      EXPECT_GT((mean(later, step) - step) / (mean(now, step) - step), 1) << step;
+      EXPECT_GT(mean(later, step), mean(later, step - 1)) << step;
+    }
+    EXPECT_LT(mean(now, 128), 128);
+  }
 }
 
 TEST(Devices, ATableIsInterpolatedInItsOwnUnit) {
