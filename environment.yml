@@ -23,7 +23,9 @@ dependencies:
   - tomlplusplus
   - nlohmann_json
   - libzip
-  - leptonica=1.87  # decodes JPEG and PNG
+  - imagemagick=7.1.2=imagemagick*  # Decodes and resizes pictures. The other builds are under the AGPL.
+  - libheif=*=lgpl*  # ImageMagick loads it, and the other build brings a video encoder.
+  - icu
   - gtest
   - gmock
   # Python: the binding, sweeps, the zoo, benchmarks and tests
@@ -38,6 +40,7 @@ dependencies:
   - nanobind
   - scikit-build-core
   - distributed
+  - optuna
   - matplotlib-base
   # Packaging and lint
   - pip

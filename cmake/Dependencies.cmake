@@ -11,7 +11,9 @@ find_package(tomlplusplus CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(LLVM CONFIG REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
-find_path(LEPTONICA_INCLUDE_DIR leptonica/allheaders.h REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(MAGICK REQUIRED MagickCore)
 
 # ONNX Runtime's target names include/onnxruntime, but the headers lie in core/session below it.
 find_path(ORT_INCLUDE_DIR onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime/core/session REQUIRED)

@@ -11,3 +11,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # A fused multiply-add rounds once where ONNX Runtime rounds twice, and would break bit-exactness.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
+
+# Protobuf's package names eighty Abseil libraries. Linked directly, they come before the C++
+# library in each search for a symbol, which makes start-up a third slower.
+add_link_options(LINKER:--as-needed)

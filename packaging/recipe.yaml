@@ -18,6 +18,7 @@ requirements:
     - cxx-compiler
     - cmake
     - ninja
+    - pkg-config
     - ${{ "sysroot_" ~ target_platform }} 2.34.*
   host:
     - python 3.11.*
@@ -39,7 +40,9 @@ requirements:
     - tomlplusplus
     - nlohmann_json
     - libzip
-    - leptonica 1.87.*
+    - imagemagick 7.1.2.* imagemagick*
+    - libheif * lgpl*
+    - icu
   run:
     - __glibc >=2.34
     - libgcc >=15  # cxx-compiler does not export its own libraries.
@@ -47,11 +50,14 @@ requirements:
     - python
     - numpy
     - tomlplusplus
+    - imagemagick 7.1.2.* imagemagick*
+    - libheif * lgpl*
     - onnxruntime-cpp 1.24.2.* *cpu*
     - onnxruntime 1.24.2.* *cpu*
     - onnx 1.22.*
     - matplotlib-base
     - distributed
+    - optuna
 
 tests:
   - script:

@@ -1,45 +1,47 @@
 #include "support/text.h"
 
 #include <fmt/format.h>
+#include <unicode/uchar.h>
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 
 #include <algorithm>
-#include <bit>
 
 namespace cimc::inline support {
 namespace {
 
-bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
-
-/// The length of the harmless character that starts `text`, or 0 if there is none.
-size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  const size_t length = std::countl_one(lead);
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  uint32_t code = lead & (0x7FU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if (!is_continuation(byte)) return 0;
-    code = code << 6 | (byte & 0x3F);
-  }
-  constexpr uint32_t kLeast[] = {0, 0, 0xA0, 0x800, 0x10000};  // Below 0xA0 lie more controls.
-  const bool valid = code >= kLeast[length] && code <= 0x10FFFF && (code >> 11) != (0xD800 >> 11);
-  const bool reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-  return valid && !reorders ? length : 0;
+/// Not invalid, a control or a line break, and not one that reorders the text around it.
+bool is_harmless(UChar32 code) {
+  constexpr uint32_t kControls = U_GC_CC_MASK | U_GC_ZL_MASK | U_GC_ZP_MASK;
+  return code >= 0 && (U_GET_GC_MASK(code) & kControls) == 0 &&
+         u_hasBinaryProperty(code, UCHAR_BIDI_CONTROL) == 0;
 }
 
 size_t width_of(std::string_view text) {
-  return text.size() - std::ranges::count_if(text, is_continuation);
+  return std::ranges::count_if(text, [](char byte) { return !U8_IS_TRAIL(byte); });
 }
 
 }  // namespace
 
+std::string decode_text(std::string bytes) {
+  if (bytes.size() > INT32_MAX / 2) return bytes;  // ICU counts in 32 bits.
+  const auto size = static_cast<int32_t>(bytes.size());
+  int32_t mark = 0;
+  UErrorCode status = U_ZERO_ERROR;
+  const char* encoding = ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status);
+  if (encoding == nullptr) return bytes;
+  return icu::UnicodeString(bytes.data() + mark, size - mark, encoding).toUTF8String<std::string>();
+}
+
 std::string printable(std::string_view text) {
   std::string result;
-  while (!text.empty()) {
-    const size_t length = printable_length(text);
-    if (length == 0) result += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
-    result += text.substr(0, length);
-    text.remove_prefix(std::max<size_t>(length, 1));
+  for (size_t begin = 0, end = 0; begin < text.size(); begin = end) {
+    UChar32 code = 0;
+    U8_NEXT(text, end, text.size(), code);
+    const bool harmless = is_harmless(code);
+    for (const char byte : text.substr(begin, end - begin)) {
+      result += harmless ? std::string{byte} : fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
+    }
   }
   return result;
 }

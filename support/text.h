@@ -9,6 +9,9 @@
 
 namespace cimc::inline support {
 
+/// A text file in UTF-8, from the encoding that its byte-order mark names, if it has one.
+std::string decode_text(std::string bytes);
+
 /// Spells control characters and invalid UTF-8 as \xNN, so that a terminal shows them as text.
 std::string printable(std::string_view text);
 

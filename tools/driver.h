@@ -60,6 +60,7 @@ struct QuantizeOptions {
 struct RunOptions {
   SimulatorOptions simulator;
   std::vector<std::string> settings;  // Such as "analog.adc_bits=6": those that keep the program.
+  std::string scored_output;          // For labels, where several outputs may hold the scores.
 };
 
 /// A verified program. Copies share it, and all methods are thread-safe.
@@ -113,6 +114,9 @@ class QuantizedModel {
   explicit QuantizedModel(std::shared_ptr<State> state);
   std::shared_ptr<State> state_;
 };
+
+/// The files beside an ONNX model that hold its weights, of those that are there.
+std::vector<std::filesystem::path> weight_files_of(const std::filesystem::path& model);
 
 /// While one lives, the whole process uses at most `threads` threads for work; 0 means all cores.
 class ThreadLimit {

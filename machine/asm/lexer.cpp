@@ -32,8 +32,6 @@ bool parse_all(std::string_view text, T& value, auto... base) {
 
 Lexer::Lexer(std::string_view file, std::string_view where)
     : file_(file), rest_(file), where_(where) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (rest_.starts_with(kByteOrderMark)) rest_.remove_prefix(kByteOrderMark.size());
   if (file.substr(0, 64).contains('\0')) {
     fail("this is not UTF-8 text", "give assembly, as `cimc dump --asm` prints it, in UTF-8");
   }

@@ -23,7 +23,7 @@ struct DataItems {
   /// The next item, for a model with these inputs, or nothing at the end.
   std::function<std::optional<DataItem>(const std::vector<TensorInfo>& inputs)> next;
   std::optional<int64_t> count;
-  bool one_row_each = false;
+  bool all_images = false;  // So each item is one sample.
 };
 
 /// `path` itself, or the sample files below it, in name order with numbers compared as numbers.

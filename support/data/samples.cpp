@@ -113,13 +113,19 @@ DataItems stream_items(Samples& arrays) {
 
 SampleReader::SampleReader(const std::filesystem::path& path, std::vector<TensorInfo> inputs,
                            const Preprocessing& preprocessing)
-    : SampleReader(open_data_files(path, inputs.size(), preprocessing), path.string(), inputs) {}
+    : SampleReader(open_data_files(path, inputs.size(), preprocessing), path.string(), inputs,
+                   preprocessing) {}
 
-SampleReader::SampleReader(Samples& arrays, std::vector<TensorInfo> inputs)
-    : SampleReader(stream_items(arrays), "the samples", std::move(inputs)) {}
+SampleReader::SampleReader(Samples& arrays, std::vector<TensorInfo> inputs,
+                           const Preprocessing& preprocessing)
+    : SampleReader(stream_items(arrays), "the samples", std::move(inputs), preprocessing) {}
 
-SampleReader::SampleReader(DataItems items, std::string where, std::vector<TensorInfo> inputs)
-    : items_(std::move(items)), where_(where), inputs_(std::move(inputs)) {
+SampleReader::SampleReader(DataItems items, std::string where, std::vector<TensorInfo> inputs,
+                           Preprocessing preprocessing)
+    : items_(std::move(items)),
+      where_(where),
+      inputs_(std::move(inputs)),
+      preprocessing_(std::move(preprocessing)) {
   if (inputs_.empty()) throw Error(where, "is for a model without inputs", "leave the data out");
   for (TensorInfo& input : inputs_) {
     if (!input.shape.empty() && input.shape[0] < 0) input.shape[0] = 1;
@@ -127,7 +133,7 @@ SampleReader::SampleReader(DataItems items, std::string where, std::vector<Tenso
   batch_ = common_batch(inputs_);
   first_ = read_run();
   if (!first_) throw Error(where, "holds no samples", "give at least one");
-  if (items_.one_row_each) {
+  if (items_.all_images) {
     count_ = ceil_div(*items_.count, batch_);
   } else if (items_.count == 1) {
     count_ = ceil_div(steps_, batch_);
@@ -135,7 +141,23 @@ SampleReader::SampleReader(DataItems items, std::string where, std::vector<Tenso
 }
 
 std::optional<Tensors> SampleReader::next() {
-  return first_ ? std::exchange(first_, std::nullopt) : read_run();
+  std::optional<Tensors> run = first_ ? std::exchange(first_, std::nullopt) : read_run();
+  if (run && levels_) levels_->add(run->begin()->second);
+  return run;
+}
+
+void SampleReader::watch_pixel_levels() {
+  const Preprocessing& how = preprocessing_;
+  const bool given = how.scale != 0 || !how.mean.empty() || !how.deviation.empty();
+  if (given || items_.all_images || inputs_.size() > 1) return;
+  const TensorInfo& input = inputs_[0];
+  const bool holds_levels = !is_float(input.type) && input.type != DType::kInt8;
+  if (holds_levels || element_count(input.shape) == 0) return;
+  if (const auto layout = image_layout(input.shape)) levels_.emplace(*layout);
+}
+
+Preprocessing SampleReader::preprocessing_alike() const {
+  return levels_ ? levels_->normalize_alike(preprocessing_) : preprocessing_;
 }
 
 SampleReader::Feed SampleReader::open_feed(const DataItem& item, const TensorInfo& input) const {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "support/data/data_files.h"
+#include "support/data/pixel_levels.h"
 #include "support/data/preprocessing.h"
 #include "support/tensor.h"
 
@@ -23,7 +24,8 @@ class SampleReader final : public Samples {
   SampleReader(const std::filesystem::path& path, std::vector<TensorInfo> inputs,
                const Preprocessing& preprocessing);
   /// Each item of `arrays`, which must outlive the reader, is treated as an .npz is.
-  SampleReader(Samples& arrays, std::vector<TensorInfo> inputs);
+  SampleReader(Samples& arrays, std::vector<TensorInfo> inputs,
+               const Preprocessing& preprocessing = {});
 
   std::optional<Tensors> next() override;
   std::optional<int64_t> count() const override { return count_; }
@@ -38,6 +40,13 @@ class SampleReader final : public Samples {
   /// many of a run's rows are real, once it has been read. Thread-safe.
   int64_t real_rows(int64_t run) const { return run == padded_run_ ? padded_run_rows_ : batch_; }
 
+  /// Notes the values of the samples that follow, if they are arrays for an input that could take
+  /// images, and the preprocessing leaves the normalization open.
+  void watch_pixel_levels();
+
+  /// The preprocessing that makes images like the samples that were read.
+  Preprocessing preprocessing_alike() const;
+
  private:
   /// Where one input's rows come from.
   struct Feed {
@@ -46,7 +55,8 @@ class SampleReader final : public Samples {
     Shape shape;       // Of one step.
   };
 
-  SampleReader(DataItems items, std::string where, std::vector<TensorInfo> inputs);
+  SampleReader(DataItems items, std::string where, std::vector<TensorInfo> inputs,
+               Preprocessing preprocessing);
   bool open_next_item();
   void open_feeds(const DataItem& item);
   Feed open_feed(const DataItem& item, const TensorInfo& input) const;
@@ -56,6 +66,8 @@ class SampleReader final : public Samples {
   DataItems items_;
   std::string where_;
   std::vector<TensorInfo> inputs_;
+  Preprocessing preprocessing_;
+  std::optional<PixelLevels> levels_;
   int64_t batch_ = 1;
 
   // A step is one row of a batch, so that a batch may span files.

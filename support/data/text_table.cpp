@@ -10,6 +10,7 @@
 
 #include "support/error.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace cimc::inline support {
 namespace {
@@ -116,13 +117,8 @@ std::optional<double> as_number(std::string_view cell) {
 }
 
 TextTable read_text_table(const std::filesystem::path& path, HeadingTest is_heading) {
-  std::string text = read_file(path);
-  if (text.contains('\0')) {
-    throw Error(path.string(), "is UTF-16 or is not text", "save it as UTF-8");
-  }
-  if (constexpr std::string_view kMark = "\xEF\xBB\xBF"; text.starts_with(kMark)) {
-    text.erase(0, kMark.size());
-  }
+  const std::string text = decode_text(read_file(path));
+  if (text.contains('\0')) throw Error(path.string(), "is not text", "save it as UTF-8");
   std::vector<Line> lines = split_lines(text);
   const auto comments =
       lines | std::views::filter(&Line::is_comment) | std::ranges::to<std::vector>();

@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 import pytest
 import small_models
-from PIL import Image
 from small_models import uniform
 
 X = uniform(12, 3, 6, 5)
@@ -160,62 +159,3 @@ def test_memory_does_not_grow_with_the_samples(cimc):
         return usage.ru_maxrss / 1024
 
     assert peak_mib(1000) < peak_mib(10) + 50  # Inputs and outputs are 250 MiB each.
-
-
-def photograph(width, height, seed=0):
-    coarse = np.random.default_rng(seed).integers(0, 256, (7, 9, 3), np.uint8)
-    return Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC)
-
-
-def fed_from_images(cimc, dims, images, *options, kind="float", suffix=".png"):
-    """What a model is fed when it runs on images, with the options that it was compiled with."""
-    folder = cimc.path("")
-    save_each(folder, "{}" + suffix, lambda path, image: image.save(path), images)
-    (folder / "README.txt").write_text("not a sample")
-    (folder / "._0.png").write_text("left by macOS")
-    return cimc.compile(small_models.echo(dims, kind), folder, *options).run(folder)["y"]
-
-
-@pytest.mark.parametrize("suffix", [".png", ".JPG"])
-def test_images_are_resized_cropped_and_normalized_as_in_training(cimc, suffix):
-    images = [photograph(90, 60), photograph(45, 80, 1), photograph(20, 20, 2)]
-    mean, deviation = np.array([0.4, 0.5, 0.6]), np.array([0.2, 0.25, 0.3])
-    options = ["--resize", "32", "--mean", "0.4,0.5,0.6", "--std", "0.2,0.25,0.3"]
-    got = fed_from_images(cimc, "1, 3, 28, 28", images, *options, suffix=suffix)
-    for image, fed, size in zip(images, got, [(48, 32), (32, 56), (32, 32)], strict=True):
-        image.save(path := cimc.path(suffix))
-        left, top = (size[0] - 28) // 2, (size[1] - 28) // 2
-        want = Image.open(path).resize(size, Image.Resampling.BILINEAR)
-        want = want.crop((left, top, left + 28, top + 28))
-        np.testing.assert_allclose(
-            (fed.transpose(1, 2, 0) * deviation + mean) * 255, want, atol=1.01
-        )
-
-
-def test_an_integer_channels_last_input_takes_the_pixels_as_they_are(cimc):
-    image = photograph(8, 6)
-    got = fed_from_images(cimc, "1, H, W, 3", [image], "--bgr", kind="int64")
-    np.testing.assert_array_equal(got[0], np.asarray(image)[..., ::-1])
-
-
-def test_no_crop_stretches_the_image(cimc):
-    image = photograph(40, 10)
-    got = fed_from_images(cimc, "1, 3, 8, 8", [image], "--no-crop", "--pixel-scale", "1")
-    want = image.resize((8, 8), Image.Resampling.BILINEAR)
-    np.testing.assert_allclose(got[0].transpose(1, 2, 0), want, atol=1)
-
-
-@pytest.mark.parametrize(("dims", "mode"), [("1, 3, 6, 8", "RGB"), ("1, 1, 6, 8", "L")])
-def test_images_of_any_mode_get_the_models_channels(cimc, dims, mode):
-    images = [photograph(8, 6).convert(m) for m in ("L", "P", "RGBA", "LA", "1")]
-    got = fed_from_images(cimc, dims, images, "--pixel-scale", "1")
-    want = [np.atleast_3d(image.convert(mode)) for image in images]
-    np.testing.assert_allclose(got.transpose(0, 2, 3, 1), want, atol=1)
-
-
-@pytest.mark.parametrize(("suffix", "kept"), [(".png", 0.5), (".jpg", 0.5), (".jpg", 0)])
-def test_a_damaged_image_is_named(cimc, echo, suffix, kept):
-    photograph(200, 200).save(path := cimc.path(suffix))
-    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
-    message = cimc.error("run", echo.program, "--input", path)
-    assert f"{path.name}: is not a whole JPEG or PNG" in message

@@ -153,6 +153,22 @@ def test_vectors_hold_the_memories_before_and_after(cimc, by_hand):
     assert len(images["segment0_code"]) == cimc.json("run", by_hand)["code_bytes"]
 
 
+def test_vectors_leave_no_file_of_an_earlier_program(cimc):
+    data, used, fresh = (
+        cimc.file({"x": small_models.uniform(2, 3, 6, 5)}),
+        cimc.path(""),
+        cimc.path(""),
+    )
+    earlier = cimc.compile(small_models.with_host_step(), data)
+    cimc("run", earlier.program, "--input", data, "--vectors", used)
+    (used / "segment0_from_rtl.hex").touch()
+    later = cimc.compile(small_models.conv(), data, "--target", "flash-tiny")
+    for folder in (used, fresh):
+        cimc("run", later.program, "--input", data, "--vectors", folder)
+    names = [{path.name for path in folder.iterdir()} for folder in (used, fresh)]
+    assert names[0] == names[1] | {"segment0_from_rtl.hex"}
+
+
 def test_vectors_hold_the_preloaded_arrays(cimc):
     weights = np.array([[127, -127], [3, -4], [5, 6]], np.float32)
     model = small_models.parse(

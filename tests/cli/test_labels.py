@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from small_models import parse, uniform
 
 
 def table(head, row, order=list):
@@ -24,6 +25,7 @@ LABEL_FORMS = {
     "windows.txt": lambda p, y: p.write_bytes(
         ("\ufeff" + "".join(f"{c}\r\n" for c in y) + "\r\n").encode()
     ),
+    "powershell.txt": lambda p, y: p.write_text("".join(f"{c}\r\n" for c in y), "utf-16"),
     "savetxt.txt": np.savetxt,
     "heading.csv": lambda p, y: np.savetxt(p, y, "%d", header="label", comments=""),
     "column.npy": lambda p, y: np.save(p, y[:, None].astype(np.uint8)),
@@ -174,9 +176,37 @@ def test_a_table_that_cannot_be_read_names_the_cause(cimc, digital, few, folder,
         (b"1\n" * 41, "41 labels for 40 samples"),
         (b"10\n" * 40, "class 10"),
         (b"1\n2\ncoat\n", ":3: 'coat' is not a class"),
-        ("1\n2\n".encode("utf-16"), "UTF-16"),
+        (b"1\0\0\0", "is not text"),
     ],
 )
 def test_wrong_labels_are_refused(cimc, digital, few, text, words):
     (labels := cimc.path(".txt")).write_bytes(text)
     assert words in cimc.error("run", digital.program, "--input", few.data, "--labels", labels)
+
+
+@pytest.mark.parametrize(
+    ("classes", "options", "scored"),
+    [(4, [], "logits"), (9, [], "features"), (3, [], None), (3, ["--score", "logits"], "logits")],
+)
+def test_the_output_that_fits_the_labels_is_scored(cimc, classes, options, scored):
+    model = parse(
+        """g (float[1, 8] x) => (float[1, 32] features, float[1, 4] logits) {
+            features = MatMul(x, w)
+            logits = MatMul(features, v)
+        }""",
+        w=uniform(8, 32),
+        v=uniform(32, 4),
+    )
+    data, labels = cimc.file({"x": uniform(36, 8)}), np.arange(36) % classes
+    built = cimc.compile(model, data)
+    score = ["--input", data, "--labels", cimc.file({"labels": labels}), *options]
+    for command in (["run", built.program], ["check", built.source, built.program]):
+        if scored:
+            assert cimc.json(*command, *score)["scored_output"] == scored
+            assert scored in cimc(*command, *score)
+        else:
+            message = cimc.error(*command, *score)
+            assert "'features' [1, 32], 'logits' [1, 4]" in message and "--score" in message
+    if scored:
+        want = np.mean(built.run(data)[scored].argmax(1) == labels)
+        assert cimc.json("run", built.program, *score)["top1"] == want

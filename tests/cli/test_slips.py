@@ -48,6 +48,15 @@ def test_wrongly_scaled_data_warns_once(cimc, target):
         assert "input 'x': 100%" in line and "calibrated range is 0" in line
 
 
+def test_clipping_is_counted_over_all_samples(cimc):
+    x = uniform(40, 3, 6, 5)
+    built = cimc.compile(conv(), {"x": x})
+    x[[17, 39]] *= 255
+    for command in (["run", built.program], ["check", built.source, built.program]):
+        [line] = warnings(cimc, *command, "--input", cimc.file({"x": x}))
+        assert "2 of 40 samples (first sample 17)" in line
+
+
 @pytest.mark.parametrize(
     "start",
     [

@@ -18,6 +18,12 @@ TEST(Printable, SpellsOutInvalidUtf8) {
   EXPECT_EQ(printable("\xe5\x85"), R"(\xe5\x85)");
 }
 
+TEST(DecodeText, FollowsAByteOrderMarkAndLeavesOtherBytesAlone) {
+  EXPECT_EQ(decode_text("\xEF\xBB\xBFgröße"), "größe");
+  EXPECT_EQ(decode_text(std::string("\xFF\xFEx\0\xF6\0", 6)), "xö");
+  EXPECT_EQ(decode_text("gr\xF6"), "gr\xF6");
+}
+
 TEST(BytesText, GivesThreeFigures) {
   EXPECT_EQ(bytes_text(1023), "1023 B");
   EXPECT_EQ(bytes_text(1536), "1.50 KiB");

@@ -231,6 +231,7 @@ QuantizedModel QuantizedModel::from(const ModelSource& model, const QuantizeOpti
   if (options.calibration) {
     reader = open_data(*options.calibration, inputs, options.preprocessing);
     inputs = reader->inputs();
+    reader->watch_pixel_levels();
   }
 
   state->preprocessing = options.preprocessing;
@@ -244,6 +245,7 @@ QuantizedModel QuantizedModel::from(const ModelSource& model, const QuantizeOpti
   if (options.must_fit) refuse_hopeless(network, *options.must_fit);
   if (reader && !options.timing_only) {
     state->calibrate(*reader);
+    state->preprocessing = reader->preprocessing_alike();
   } else if (options.timing_only || !needs_calibration(network)) {
     staged("quantizing", [&] { return quantize(network, nullptr); });
   } else {
@@ -289,6 +291,10 @@ std::string QuantizedModel::export_onnx() const {
 
 const std::vector<std::string>& QuantizedModel::weight_files() const {
   return state_->weight_files;
+}
+
+std::vector<std::filesystem::path> weight_files_of(const std::filesystem::path& model) {
+  return {std::from_range, read_model(model, true).weight_files()};
 }
 
 struct ThreadLimit::State : tbb::global_control {

@@ -18,9 +18,6 @@ std::unique_ptr<SampleReader> open_data(const Data& data, std::vector<TensorInfo
 /// have no effect on it.
 void check_options(const CompiledModel& model, const RunOptions& options);
 
-/// Warns of each input that lies far outside its calibrated range, as wrongly scaled data does.
-void warn_of_clipping(const Program& program, const Tensors& sample);
-
 /// With the settings applied. Refuses what the program cannot do.
 SimulatorOptions simulator_options(const CompiledModel& model, const RunOptions& options);
 

@@ -2,6 +2,7 @@
 #include "machine/asm/lexer.h"
 #include "support/data/labels.h"
 #include "support/error.h"
+#include "support/text.h"
 #include "tools/api/side_by_side.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
@@ -14,7 +15,7 @@ namespace {
 
 /// A bare CR becomes a line end, or a comment would run on through the lines after it.
 std::string read_assembly(const Path& path) {
-  std::string text = read_file(path);
+  std::string text = decode_text(read_file(path));
   for (size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
     if (text[at + 1] != '\n') text[at] = '\n';
   }

@@ -93,9 +93,19 @@ void Outputs::add_input(const fs::path& input) {
   inputs_.push_back(input);
 }
 
+void Outputs::remove_unless_written(const fs::path& path) {
+  const auto is_it = [&](const OutputFile& file) {
+    return resolved(file.path()) == resolved(path);
+  };
+  if (std::ranges::any_of(files_, is_it)) return;
+  for (const fs::path& input : inputs_) refuse_same(path, input);
+  stale_.push_back(path);
+}
+
 void Outputs::commit() {
   for (OutputFile& file : files_) file.close();
   for (OutputFile& file : files_) file.commit();
+  for (const fs::path& path : stale_) fs::remove(path);
 }
 
 void print(std::string_view text) {

@@ -32,10 +32,13 @@ class Outputs {
   /// Unless it exists. It is removed again if it stays empty.
   void make_folder(const std::filesystem::path& path);
 
+  /// For a file of an earlier run, which would pass for one of this. It goes on `commit`.
+  void remove_unless_written(const std::filesystem::path& path);
+
   void commit();
 
  private:
-  std::vector<std::filesystem::path> inputs_, made_folders_;
+  std::vector<std::filesystem::path> inputs_, made_folders_, stale_;
   std::deque<OutputFile> files_;
 };
 

@@ -159,7 +159,9 @@ void add_image_options(Command& c, Preprocessing& images) {
           [&](Text text) { images.mean = to_numbers(text, "--mean", -1e6F, 1e6F); });
   c.value("--std", "R,G,B", "The deviation, likewise (default 1)",
           [&](Text text) { images.deviation = to_numbers(text, "--std", 1e-6F, 1e6F); });
-  c.number("--pixel-scale", images.scale, "The scale (default 1/255)", 1e-6F, 1e6F)->type_name("X");
+  c.number("--pixel-scale", images.scale, "The scale (default 1/255, or 1/65535 for 16 bits)",
+           1e-6F, 1e6F)
+      ->type_name("X");
   auto* resize = c.number("--resize", images.resize,
                           "Scale the shorter side to N, then crop the centre (default: just cover "
                           "the input)",
@@ -234,6 +236,11 @@ void add_chip_options(Command& c, RunOptions& options) {
   c.list("--set", "KEY=VALUE", options.settings, "Change an analog key, as in analog.adc_bits=6");
 }
 
+CLI::Option* add_score_option(Command& c, RunOptions& options) {
+  return c.text("--score", "OUTPUT", options.scored_output,
+                "The output to score (default: the one that fits the labels)");
+}
+
 void add_run(CLI::App& app, Invocation& invocation) {
   Command c(app, invocation, "run",
             "Simulate a program: cycles and energy, and values for an input",
@@ -247,6 +254,7 @@ void add_run(CLI::App& app, Invocation& invocation) {
   auto* output = c.text("-o,--output", "OUT.npz", a.output, "Write the outputs")->needs(input);
   auto* labels =
       c.text("--labels", "FILE", a.labels, "Score top-1 against text or an array")->needs(input);
+  add_score_option(c, a.options)->needs(labels);
   c.text("--trace", "FILE", a.trace, "Write a Chrome trace, for Perfetto");
   auto* save = c.list("--save-tensor", "LAYER", a.saved_tensors,
                       "Add a layer's output to OUT.npz, by name, tensor, number or pattern");
@@ -268,7 +276,8 @@ void add_check(CLI::App& app, Invocation& invocation) {
   c.positional("MODEL.onnx", a.model, "The model that was compiled");
   c.positional("PROGRAM.cim", a.program, "The program");
   c.text("--input", "DATA", a.input, "Samples, in any form that --calib takes")->required();
-  c.text("--labels", "FILE", a.labels, "Score top-1 against text or an array");
+  auto* labels = c.text("--labels", "FILE", a.labels, "Score top-1 against text or an array");
+  add_score_option(c, a.options)->needs(labels);
   add_chip_options(c, a.options);
   c.number(
       "--analog-samples", a.analog_samples,

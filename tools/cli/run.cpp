@@ -16,8 +16,8 @@
 #include "tools/inspect/layers.h"
 #include "tools/inspect/trace.h"
 #include "tools/inspect/vectors.h"
-#include "tools/stats/accuracy.h"
 #include "tools/stats/summary.h"
+#include "tools/stats/top_meter.h"
 
 namespace cimc::inline tools::cli {
 namespace {
@@ -50,7 +50,8 @@ class Trials {
     }
     if (arguments.labels) {
       fresh_meter_.emplace(read_labels(*arguments.labels, list_data_files(*arguments.input)),
-                           arguments.labels->string(), model.program().outputs);
+                           arguments.labels->string(), model.program().outputs,
+                           arguments.options.scored_output);
     }
   }
 
@@ -75,6 +76,7 @@ class Trials {
     json.set("simulation_seconds", seconds_);
     json.set("analog", analog_);
     if (top1_.empty()) return;
+    json.set("scored_output", fresh_meter_->output());
     json.set("top1", spread_of(top1_).mean);
     json.set("top5", spread_of(top5_).mean);
     if (top1_.size() == 1) return;
@@ -96,6 +98,7 @@ class Trials {
       text += fmt::format(" +- {:.2f} over {} chips, from {:.2f}% to {:.2f}%", 100 * top1.deviation,
                           top1_.size(), 100 * top1.least, 100 * top1.most);
     }
+    table.add({"scored output", fresh_meter_->output()});
     table.add({"top-1", text});
     table.add({"top-5", fmt::format("{:.2f}%", 100 * spread_of(top5_).mean)});
   }
@@ -162,8 +165,12 @@ void run(const RunArguments& arguments) {
   if (arguments.vectors) {
     write_vectors(model, *arguments.input, arguments.options,
                   [&](const std::string& name) -> OutputFile& {
+                    ensure(is_vector_file(name), "is_vector_file lacks the name " + name);
                     return outputs.open(*arguments.vectors / name, {".hex"});
                   });
+    for (const Path& file : std::filesystem::directory_iterator(*arguments.vectors)) {
+      if (is_vector_file(file.filename())) outputs.remove_unless_written(file);
+    }
   }
   outputs.commit();
 

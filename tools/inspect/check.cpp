@@ -13,9 +13,11 @@
 #include "support/data/labels.h"
 #include "support/log.h"
 #include "support/onnx/session.h"
+#include "tools/api/clipping.h"
 #include "tools/api/simulate.h"
 #include "tools/inspect/layers.h"
 #include "tools/stats/accuracy.h"
+#include "tools/stats/top_meter.h"
 
 namespace cimc::inline tools {
 namespace {
@@ -89,7 +91,8 @@ class Checker {
         chip_(simulator_options(model, options.run)) {
     if (options.labels) {
       top_.emplace(read_labels(*options.labels, list_data_files(options.input)),
-                   options.labels->string(), program_.outputs);
+                   options.labels->string(), program_.outputs, options.run.scored_output);
+      result_.scored_output = top_->output();
     }
   }
 
@@ -166,11 +169,12 @@ class Checker {
     Progress progress(chip.ideal ? "checking" : "checking the analog chip", reader.count());
     tbb::concurrent_queue<Tensors> in_flight;
     ObservedSamples samples(reader, [&](const Tensors& sample) { in_flight.push(sample); });
+    ClippingMeter clipping(program_);
     int64_t run = 0;
     Simulator(program_, model_.code(), chip).run(samples, [&](SampleResult got) {
       Tensors sample;
       ensure(in_flight.try_pop(sample), "a result has no sample");
-      if (run == 0) warn_of_clipping(program_, sample);
+      if (chip.ideal) clipping.add(sample);
       Tensors want = session.run(sample);
       for (auto& [name, output] : got.outputs) {
         const auto wanted = want.find(name);
@@ -192,6 +196,7 @@ class Checker {
       ++run;
       progress.advance();
     });
+    clipping.warn();
   }
 
   void check_ideal(const Session& session, SampleReader& reader) {

@@ -40,6 +40,7 @@ struct CheckResult {
   bool other_model = false;  // The program was compiled from another.
   int64_t samples = 0;
   std::optional<double> float_top1;
+  std::string scored_output;
   Chip ideal;
   std::vector<LayerNoise> layers;
   bool ranked = false;  // Enough layers have figures to tell which add the noise.

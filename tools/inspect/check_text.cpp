@@ -54,7 +54,8 @@ Table output_table(const CheckResult& result) {
     return part ? fmt::format("{:.2f}%", 100 * *part) : "";
   };
   if (result.float_top1) {
-    table.add({"top-1", top1(result.float_top1), top1(result.ideal.top1),
+    table.add({fmt::format("top-1 of '{}'", result.scored_output), top1(result.float_top1),
+               top1(result.ideal.top1),
                top1(result.analog.and_then([](const auto& chip) { return chip.top1; }))});
   }
   return table;
@@ -108,6 +109,7 @@ std::string to_json(const CheckResult& result) {
   Json json = Json::object({{"samples", result.samples}, {"other_model", result.other_model}})
                   .with(chip_json(result.ideal));
   if (result.float_top1) json.set("float_top1", *result.float_top1);
+  if (result.float_top1) json.set("scored_output", result.scored_output);
   json.set("worst_layers", Json::array(worst_layers(result), [](const auto& l) { return l.name; }));
   json.set("layers", Json::array(result.layers, layer_object));
   if (result.analog) {

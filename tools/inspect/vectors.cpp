@@ -1,6 +1,7 @@
 #include "tools/inspect/vectors.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <map>
@@ -73,6 +74,14 @@ void write_preloaded_arrays(OutputFile& file, const Program& program) {
 }
 
 }  // namespace
+
+bool is_vector_file(const std::string& name) {
+  constexpr const char* kPatterns[] = {"segment*[0-9]_[ds]ram_before.hex",
+                                       "segment*[0-9]_[ds]ram_after.hex", "segment*[0-9]_code.hex",
+                                       "weights.hex", "arrays.hex"};
+  return std::ranges::any_of(
+      kPatterns, [&](const char* pattern) { return fnmatch(pattern, name.c_str(), 0) == 0; });
+}
 
 void write_vectors(const CompiledModel& model, const Data& inputs, const RunOptions& options,
                    const std::function<OutputFile&(const std::string&)>& open) {

@@ -14,4 +14,7 @@ namespace cimc::inline tools {
 void write_vectors(const CompiledModel& model, const Data& inputs, const RunOptions& options,
                    const std::function<OutputFile&(const std::string&)>& open);
 
+/// Whether `write_vectors` gives this name to a file for some program.
+bool is_vector_file(const std::string& name);
+
 }  // namespace cimc::inline tools

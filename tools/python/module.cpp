@@ -17,7 +17,7 @@
 #include "support/data/labels.h"
 #include "tools/api/target_advice.h"
 #include "tools/driver.h"
-#include "tools/stats/accuracy.h"
+#include "tools/stats/top_meter.h"
 
 namespace nb = nanobind;
 
@@ -114,18 +114,19 @@ nb::list run_model(const CompiledModel& model, nb::handle inputs, const RunOptio
   return results;
 }
 
-TopMeter make_meter(const CompiledModel& model, nb::handle inputs, nb::handle labels) {
+TopMeter make_meter(const CompiledModel& model, nb::handle inputs, nb::handle labels,
+                    std::string_view chosen) {
   const std::vector<TensorInfo>& outputs = model.program().outputs;
   Path file, samples;
   if (!nb::try_cast(labels, file))
-    return {nb::cast<std::vector<int64_t>>(labels), "labels", outputs};
+    return {nb::cast<std::vector<int64_t>>(labels), "labels", outputs, chosen};
   const auto names = nb::try_cast(inputs, samples) ? list_data_files(samples) : std::vector<Path>();
-  return {read_labels(file, names), file.string(), outputs};
+  return {read_labels(file, names), file.string(), outputs, chosen};
 }
 
 double top1(const CompiledModel& model, nb::handle inputs, nb::handle labels,
             const RunOptions& options) {
-  TopMeter meter = make_meter(model, inputs, labels);
+  TopMeter meter = make_meter(model, inputs, labels, options.scored_output);
   simulate(model, inputs, options, [&](const Tensors& outputs) { meter.add(outputs); });
   meter.finish();
   return meter.top1();
@@ -209,7 +210,8 @@ void bind_options(nb::module_& m) {
   nb::class_<RunOptions>(m, "RunOptions")
       .def(nb::init<>())
       .def_rw("simulator", &RunOptions::simulator)
-      .def_rw("settings", &RunOptions::settings);
+      .def_rw("settings", &RunOptions::settings)
+      .def_rw("scored_output", &RunOptions::scored_output);
 }
 
 void bind_targets(nb::module_& m) {
@@ -265,6 +267,7 @@ void bind_models(nb::module_& m) {
         return nb::bytes(bytes.data(), bytes.size());
       });
   m.def("quantize", &quantize_model, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  m.def("weight_files", &weight_files_of, WithoutGil());
   nb::class_<ThreadLimit>(m, "ThreadLimit").def(nb::init<int>());
 }
 

@@ -72,11 +72,19 @@ class Program:
         return self._native.run(to_native(inputs), native_run_options(options))
 
     def top1(
-        self, inputs: Data, labels: FilePath | ArrayLike, **options: Unpack[RunOptions]
+        self,
+        inputs: Data,
+        labels: FilePath | ArrayLike,
+        *,
+        score: str = "",
+        **options: Unpack[RunOptions],
     ) -> float:
-        """The share of samples whose highest score is that of their label."""
+        """The share of samples whose highest score is that of their label. `score` names the
+        output, where several fit the labels."""
         classes = labels if isinstance(labels, str | PathLike) else _classes(labels)
-        return self._native.top1(to_native(inputs), classes, native_run_options(options))
+        native = native_run_options(options)
+        native.scored_output = score
+        return self._native.top1(to_native(inputs), classes, native)
 
     def summary(self, *, layers: bool = False) -> str:
         """The text that `cimc compile` prints, with a line for each layer on request."""

@@ -1,6 +1,5 @@
 """A model under study, and its measurement at one design point."""
 
-import glob
 import hashlib
 import os
 import pickle
@@ -79,8 +78,8 @@ class Subject:
     def digest(self) -> str:
         """Changes with the model, its data, and the build of cimc."""
         files = [_core.__file__, *self.files()]
-        if isinstance(self.model, Path):  # Exporters put external weights in MODEL.onnx.data.
-            files += sorted(self.model.parent.glob(f"{glob.escape(self.model.name)}?data"))
+        if isinstance(self.model, Path):
+            files += _core.weight_files(self.model)
         contents = [digest_of(path) for path in files]
         rest = [part for part in self._recipe() if not isinstance(part, Path)]
         return hashlib.sha256(pickle.dumps((contents, rest))).hexdigest()
