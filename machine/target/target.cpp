@@ -8,6 +8,8 @@
 #include <set>
 #include <sstream>
 
+#include "machine/cost/derive.h"
+#include "machine/target/target_checks.h"
 #include "machine/target/target_keys.h"
 #include "machine/target/toml.h"
 #include "support/error.h"
@@ -19,7 +21,6 @@ namespace {
 using enum TargetKey::Need;
 
 constexpr size_t kMaxTargetText = 64 << 10;
-constexpr int64_t kMaxChipBytes = int64_t{4} << 30;
 
 struct Builtin {
   std::string_view name, text;
@@ -56,6 +57,7 @@ class TargetReader {
       throw Error(where, "there is no value", "write SECTION.KEY=VALUE, as in sram.kib=64");
     }
     const TargetKey& key = find(setting.substr(0, equals), where);
+    given_.erase(key.alternative);
     const std::string_view value = setting.substr(equals + 1);
     const bool bare = std::holds_alternative<std::string*>(key.field) && !value.starts_with('"');
     try {
@@ -67,30 +69,32 @@ class TargetReader {
   }
 
   Target finish(std::string_view where) {
-    if (!has_analog_) target_.analog.reset();
+    if (!has_section("analog")) target_.analog.reset();
+    if (!has_section("measured_array")) target_.measured_array.reset();
+    if (!has_section("measured_memory")) target_.measured_memory.reset();
     for (const TargetKey& key : target_keys(target_)) {
       if (key.need == kIfRewritable && !target_.array.rewritable) {
         std::visit([](auto* field) { *field = {}; }, key.field);
-      } else if (key.need != kOptional && !given_.contains(key.name)) {
+      } else if (is_missing(key)) {
         throw Error(where, fmt::format("{} is missing", key.name),
-                    fmt::format("set it to {}", expectation(key)));
+                    fmt::format("set it to {}{}{}", expectation(key),
+                                key.alternative.empty() ? "" : ", or give ", key.alternative));
       }
     }
     target_.given.assign(given_.begin(), given_.end());
-    const Target::Energy& pj = target_.energy_pj;
-    target_.costs = {.array = {.cell = pj.cell},
-                     .cell_write = pj.cell_write,
-                     .vector_op = pj.vector_op,
-                     .local_byte = pj.local_byte,
-                     .accumulator_byte = pj.local_byte,
-                     .sram_byte = pj.sram_byte,
-                     .weight_buffer_byte = pj.sram_byte,
-                     .control_byte = pj.local_byte,
-                     .dram_byte = pj.dram_byte};
     return target_;
   }
 
  private:
+  bool has_section(std::string_view section) const {
+    return std::ranges::contains(given_, section, section_of);
+  }
+
+  bool is_missing(const TargetKey& key) const {
+    return (key.need == kAlways || key.need == kIfRewritable) && !given_.contains(key.name) &&
+           !given_.contains(key.alternative);
+  }
+
   void read_table(const toml::table& table, std::string_view prefix, std::string_view file) {
     for (const auto& [name, node] : table) {
       const std::string path = fmt::format("{}{}", prefix, name.str());
@@ -115,12 +119,16 @@ class TargetReader {
     }
     throw Error(where, fmt::format("a target has no key {:?}", name),
                 siblings.empty() || !name.contains('.')
-                    ? fmt::format("use name, clock_mhz or a key of the sections {}",
+                    ? fmt::format("use name, clock_mhz, leakage_mw or a key of the sections {}",
                                   fmt::join(sections, ", "))
                     : fmt::format("use one of {}", fmt::join(siblings, ", ")));
   }
 
   void assign(const TargetKey& key, const toml::node& node, std::string_view where) {
+    if (given_.contains(key.alternative)) {
+      throw Error(where, fmt::format("{} and {} say the same thing", key.name, key.alternative),
+                  "keep one of them");
+    }
     const auto need = [&](auto value) {
       if (!value) refuse_value(key, where);
       return *value;
@@ -146,7 +154,6 @@ class TargetReader {
                           }},
                key.field);
     given_.insert(key.name);
-    has_analog_ |= section_of(key.name) == "analog";
   }
 
   static std::string expectation(const TargetKey& key) {
@@ -165,65 +172,10 @@ class TargetReader {
                 fmt::format("give {}", expectation(key)));
   }
 
-  Target target_{.name = "custom", .analog = Analog{}};
+  Target target_ = blank_target();
   std::vector<TargetKey> keys_ = target_keys(target_);
   std::set<std::string_view> given_;
-  bool has_analog_ = false;
 };
-
-void check_device_table(const Analog& analog, std::string_view where) {
-  const std::vector<double>& targets = analog.table_conductance;
-  if (targets.size() < 2 ||
-      std::ranges::adjacent_find(targets, std::greater_equal<>()) != targets.end()) {
-    throw Error(where, "analog.table_conductance needs two or more values that rise",
-                "list the conductances at which the cells were measured, lowest first");
-  }
-  const auto check = [&](std::string_view key, const std::vector<double>& column, bool needed) {
-    if (column.size() == targets.size() || (column.empty() && !needed)) return;
-    throw Error(where, fmt::format("{} has {} values", key, column.size()),
-                fmt::format("give {}, one for each of analog.table_conductance", targets.size()));
-  };
-  check("analog.table_mean", analog.table_mean, false);
-  check("analog.table_deviation", analog.table_deviation, true);
-  check("analog.table_read_noise", analog.table_read_noise, false);
-}
-
-void check_analog(const Analog& analog, std::string_view where) {
-  constexpr std::string_view kDevices[] = {"generic", "pcm", "sonos", "table"};
-  if (!std::ranges::contains(kDevices, analog.device)) {
-    throw Error(where, fmt::format("there is no analog.device {:?}", analog.device),
-                fmt::format("use one of {}", fmt::join(kDevices, ", ")));
-  }
-  if (analog.stuck_off + analog.stuck_on > 1) {
-    throw Error(where, "analog.stuck_off and analog.stuck_on add up to more than 1",
-                "give shares of all cells, such as 0.001");
-  }
-  if (analog.device == "table") check_device_table(analog, where);
-}
-
-void check_consistency(const Target& target, std::string_view where) {
-  if (target.analog) check_analog(*target.analog, where);
-  const Target::Array& array = target.array;
-  const auto at_most = [&](std::string_view key, int64_t value, std::string_view limit,
-                           int64_t most) {
-    if (value <= most) return;
-    throw Error(where, fmt::format("{} is {}, more than {}", key, value, limit),
-                fmt::format("set {} to {} or less", key, most));
-  };
-  at_most("array.block_rows", array.block_rows, "array.rows", array.rows);
-  at_most("array.block_cols", array.block_cols, "array.cols", array.cols);
-  at_most("array.bias_rows", array.bias_rows, "array.block_rows leaves room for",
-          array.block_rows - 1);
-
-  const int64_t core = target.local_bytes() + 4 * target.cores.accumulators +
-                       target.cores.arrays * array.rows * array.cols;
-  const int64_t chip =
-      target.cores.count * core + target.sram.bytes() + target.weight_buffer.bytes();
-  if (chip > kMaxChipBytes) {
-    throw Error(where, fmt::format("the chip's memories and arrays hold {} MiB", chip >> 20),
-                fmt::format("keep them within {} MiB in all", kMaxChipBytes >> 20));
-  }
-}
 
 std::string value_text(const TargetKey& key) {
   return std::visit(Overloaded{[](std::string* text) {
@@ -246,6 +198,8 @@ Target parse_target(std::string_view toml, std::string_view where,
   for (const std::string& setting : settings) reader.apply(setting);
   Target target = reader.finish(where);
   check_consistency(target, where);
+  derive_costs(target);
+  check_derived(target, where);
   return target;
 }
 

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "machine/target/target_checks.h"
 #include "runtime/verify/access_history.h"
 #include "runtime/verify/accesses.h"
 #include "runtime/verify/check_tables.h"
@@ -165,6 +166,7 @@ void check_code(const Program& program, const ProgramCode& code) {
 }  // namespace
 
 ProgramCode verify(const Program& program, std::string_view where) {
+  check_programmable(program.target);
   try {
     check_tables(program);
     ProgramCode code = order_code(program, where);

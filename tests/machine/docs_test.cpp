@@ -60,7 +60,7 @@ TEST(Docs, ListEveryInstructionAndField) {
 }
 
 TEST(Docs, ListEveryKeyOfATarget) {
-  Target defaults{.name = "custom", .analog = Analog{}};
+  Target defaults = blank_target();
   std::string text = "| key | values | if left out | meaning |\n|---|---|---|---|\n";
   for (const TargetKey& key : target_keys(defaults)) {
     using Cells = std::pair<std::string, std::string>;
@@ -73,6 +73,8 @@ TEST(Docs, ListEveryKeyOfATarget) {
                    [&](std::vector<double>*) { return Cells("list, " + range, "empty"); }},
         key.field);
     if (key.need == TargetKey::Need::kAlways) absent = "error";
+    if (key.need == TargetKey::Need::kDerived) absent = "derived";
+    if (!key.alternative.empty()) absent = fmt::format("give `{}`", key.alternative);
     if (key.need == TargetKey::Need::kIfRewritable) absent = "error if rewritable";
     text += fmt::format("| `{}` | {} | {} | {} |\n", key.name, values, absent, key.meaning);
   }

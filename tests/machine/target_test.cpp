@@ -30,11 +30,11 @@ std::string refused_file(const std::string& text) {
 }
 
 TEST(Target, BuiltInsReadBackFromTheirPrintedForm) {
-  EXPECT_THAT(builtin_targets(), ElementsAre("flash-tiny", "pcm-64", "sram-edge"));
+  EXPECT_THAT(builtin_targets(), ElementsAre("flash-tiny", "metis", "pcm-64", "sram-edge"));
   for (const std::string& name : builtin_targets()) {
     const Target target = load_target(name);
     EXPECT_EQ(target.name, name);
-    EXPECT_EQ(target.analog.has_value(), name != "sram-edge");
+    EXPECT_EQ(target.analog.has_value(), !target.array.rewritable);
     EXPECT_EQ(to_toml(parse_target(to_toml(target), name)), to_toml(target));
   }
 }
@@ -60,8 +60,33 @@ TEST(Target, ABadSettingNamesTheKeyAndWhatItTakes) {
   EXPECT_THAT(refused({"cores.count=1024", "cores.local_kib=8192"}), HasSubstr("4096 MiB"));
 }
 
+TEST(Target, ADramSettingReplacesTheSameFigureInTheOtherUnit) {
+  const Target slow = with({"dram.bytes_per_cycle=0.5", "dram.latency_cycles=8"});
+  EXPECT_DOUBLE_EQ(slow.dram.gb_per_s, 0.4);
+  EXPECT_DOUBLE_EQ(slow.dram.latency_ns, 10);
+  const std::vector<std::string> faster = {"dram.gb_per_s=8"};
+  EXPECT_DOUBLE_EQ(parse_target(to_toml(slow), "", faster).dram.bytes_per_cycle, 10);
+  EXPECT_THAT(refused_file(edited("burst", "bytes_per_cycle = 1\nburst")), HasSubstr("keep one"));
+  EXPECT_THAT(refused_file(edited("gb_per_s = .*", "")), HasSubstr("or give dram.bytes_per_cycle"));
+}
+
+TEST(Target, SettingsOnAPrintedTargetDeriveAnew) {
+  const std::vector<std::string> settings = {"sram.kib=64", "clock_mhz=1600"};
+  const Target target = parse_target(to_toml(with({})), "", settings);
+  EXPECT_EQ(target.energy_pj.sram_byte, with(settings).energy_pj.sram_byte);
+  EXPECT_EQ(target.array.activation_cycles, 16);
+}
+
+TEST(Target, BadTechnologiesAndMeasuredPointsAreRefused) {
+  EXPECT_THAT(refused({"technology.cell=dna"}), HasSubstr("sram, edram, rram, pcm, mram, flash"));
+  EXPECT_THAT(refused({"measured_array.cell=dna"}), HasSubstr("no measured_array.cell"));
+  EXPECT_THAT(refused({"measured_array.block_rows=512"}), HasSubstr("measured_array.rows"));
+  EXPECT_THAT(refused_file(edited("kib = 8\n", "")), HasSubstr("measured_memory.kib is missing"));
+  EXPECT_THAT(refused({"clock_mhz=1e6"}, "flash-tiny"), HasSubstr("activation_cycles comes to"));
+}
+
 TEST(Target, AnUnknownNameListsTheBuiltIns) {
-  EXPECT_THAT(refused({}, "sram-edgy"), HasSubstr("flash-tiny, pcm-64, sram-edge"));
+  EXPECT_THAT(refused({}, "sram-edgy"), HasSubstr("flash-tiny, metis, pcm-64, sram-edge"));
   EXPECT_THAT(refused({}, "."), HasSubstr("readable file"));
 }
 

@@ -12,6 +12,7 @@
 #include "backend/generate.h"
 #include "frontend/import.h"
 #include "frontend/quantize/quantize.h"
+#include "machine/target/target_checks.h"
 #include "runtime/analog/calibration.h"
 #include "support/files.h"
 #include "support/log.h"
@@ -93,6 +94,7 @@ auto check_own(Check check) {
 }
 
 Program plan(const Network& network, const Target& target, const PlanOptions& options) {
+  check_programmable(target);
   Program program = generate(network, target, options, [&](const Program& candidate) {
     const Timing timing = time_straight_code(candidate);
     return Measurement{timing.cycles, timing.events};
@@ -103,6 +105,7 @@ Program plan(const Network& network, const Target& target, const PlanOptions& op
 
 /// The planner words the refusal, as it knows the cells that each layer needs.
 void refuse_hopeless(const Network& network, const Target& target) {
+  check_programmable(target);
   if (target.array.rewritable) return;
   int64_t weights = 0;
   for_each_conv(network, [&](const Conv& conv) { weights += std::ssize(conv.weights); });

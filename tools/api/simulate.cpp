@@ -5,6 +5,7 @@
 #include <ranges>
 #include <utility>
 
+#include "machine/target/target_checks.h"
 #include "support/log.h"
 #include "tools/api/clipping.h"
 
@@ -29,7 +30,9 @@ Analog changed_analog(const Target& target, const std::vector<std::string>& sett
                   "compile for a target with an [analog] section");
     }
   }
-  const Analog analog = *parse_target(to_toml(target), target.name, settings).analog;
+  const Target changed = parse_target(to_toml(target), target.name, settings);
+  check_programmable(changed);
+  const Analog analog = *changed.analog;
   if (analog.cell_bits != target.analog->cell_bits ||
       analog.input_bits != target.analog->input_bits) {
     throw Error("--set", "analog.cell_bits and analog.input_bits decide the program's ADC ranges",

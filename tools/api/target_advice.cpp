@@ -4,16 +4,24 @@
 
 #include <algorithm>
 
+#include "machine/cost/array_model.h"
 #include "support/log.h"
 
 namespace cimc::inline tools {
+namespace {
 
-void warn_of_unchanged_block(const Target& target, std::span<const std::string> settings) {
-  const auto is_set = [&](const std::string& key) {
-    return std::ranges::any_of(settings, [&](auto& text) { return text.starts_with(key + '='); });
-  };
+using Settings = std::span<const std::string>;
+
+bool is_set(Settings settings, const std::string& key) {
+  return std::ranges::any_of(settings, [&](auto& text) { return text.starts_with(key + '='); });
+}
+
+void warn_of_unchanged_block(const Target& target, Settings settings) {
   const auto check = [&](const std::string& axis, int64_t size, int64_t block) {
-    if (block == size || !is_set("array." + axis) || is_set("array.block_" + axis)) return;
+    if (block == size || !is_set(settings, "array." + axis) ||
+        is_set(settings, "array.block_" + axis)) {
+      return;
+    }
     log_warning(
         fmt::format("array.{0} is {1}, but array.block_{0} stays {2}, and an activation "
                     "uses no more; set that too",
@@ -21,6 +29,24 @@ void warn_of_unchanged_block(const Target& target, std::span<const std::string> 
   };
   check("rows", target.array.rows, target.array.block_rows);
   check("cols", target.array.cols, target.array.block_cols);
+}
+
+void warn_of_unused_measurement(const Target& target) {
+  if (!target.measured_array || is_same_kind(macro_of(target), target.measured_array->macro))
+    return;
+  const auto kind = [](const Macro& macro) {
+    return fmt::format("{} {}", macro.adc_bits > 0 ? "analog" : "digital", macro.technology.cell);
+  };
+  log_warning(fmt::format(
+      "the arrays are {}, but [measured_array] is {}, so their costs come from the formulas alone",
+      kind(macro_of(target)), kind(target.measured_array->macro)));
+}
+
+}  // namespace
+
+void advise_on_target(const Target& target, Settings settings) {
+  warn_of_unchanged_block(target, settings);
+  warn_of_unused_measurement(target);
 }
 
 }  // namespace cimc::inline tools

@@ -7,7 +7,7 @@
 
 namespace cimc::inline tools {
 
-/// Warns if `settings` size the arrays of `target`, but leave the block of an activation smaller.
-void warn_of_unchanged_block(const Target& target, std::span<const std::string> settings);
+/// Warns of what is valid but probably a slip, in `target` or the `settings` that made it.
+void advise_on_target(const Target& target, std::span<const std::string> settings);
 
 }  // namespace cimc::inline tools

@@ -8,7 +8,7 @@ namespace cimc::inline tools::cli {
 
 void compile(const CompileArguments& arguments) {
   const Target target = load_target(arguments.target, arguments.settings);
-  warn_of_unchanged_block(target, arguments.settings);
+  advise_on_target(target, arguments.settings);
   const bool built_in = builtin_target_text(arguments.target).has_value();
   Outputs outputs({arguments.model, arguments.calibration,
                    built_in ? std::optional<Path>{} : arguments.target});

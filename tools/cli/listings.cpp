@@ -1,37 +1,25 @@
 #include <fmt/format.h>
 
 #include "frontend/import.h"
-#include "machine/target/target_keys.h"
-#include "support/overloaded.h"
 #include "support/text.h"
 #include "tools/api/target_advice.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"
-#include "tools/stats/json.h"
+#include "tools/stats/summary.h"
+#include "tools/stats/target_json.h"
 
 namespace cimc::inline tools::cli {
 namespace {
 
-/// Keyed as `--set` has them.
-Json target_json(Target target) {
-  Json json = Json::object();
-  for (const TargetKey& key : target_keys(target)) {
-    json.set(key.name,
-             std::visit(Overloaded{[](std::vector<double>* list) { return Json::array(*list); },
-                                   [](auto* value) { return Json(*value); }},
-                        key.field));
-  }
-  return json;
-}
-
 std::string target_table(const std::vector<Target>& all) {
-  Table table(
-      {"target", ">MHz", ">cores", ">arrays", "cells", ">SRAM", ">TOPS", "weights", "device"});
+  Table table({"target", ">MHz", ">cores", ">arrays", "cells", ">SRAM", ">TOPS", ">nm", ">mm2",
+               "weights", "device"});
   for (const Target& t : all) {
     table.add({t.name, fmt::to_string(t.clock_mhz), std::to_string(t.cores.count),
                std::to_string(t.cores.count * t.cores.arrays),
                fmt::format("{}x{}", t.array.rows, t.array.cols), bytes_text(t.sram.bytes()),
                fmt::format("{:.2f}", 2 * peak_macs_per_cycle(t) * t.clock_mhz / 1e6),
+               fmt::to_string(t.technology.node_nm), figures(t.costs.area_mm2.total()),
                t.array.rewritable ? "rewritten" : "programmed once",
                t.analog ? "analog " + t.analog->device : "digital"});
   }
@@ -49,7 +37,7 @@ std::string markdown_cell(std::string_view text) {
 void targets(const TargetsArguments& arguments) {
   if (arguments.target) {
     const Target target = load_target(*arguments.target, arguments.settings);
-    warn_of_unchanged_block(target, arguments.settings);
+    advise_on_target(target, arguments.settings);
     if (arguments.json) finish(target_json(target).pretty());
     const auto text = builtin_target_text(*arguments.target);
     finish(text && arguments.settings.empty() ? std::string(*text) : to_toml(target));

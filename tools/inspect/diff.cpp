@@ -75,6 +75,9 @@ Table total_table(const Statistics& a, const Statistics& b) {
   real("latency, ms", a.latency_ms, b.latency_ms);
   real("samples/s", a.samples_per_second, b.samples_per_second);
   real("energy, uJ", a.energy_uj, b.energy_uj);
+  real("power, mW", a.power_mw, b.power_mw);
+  real("area, mm2", a.area_mm2.total(), b.area_mm2.total());
+  real("host, ms", a.host_ms, b.host_ms);
   count("feature bytes", a.events.dram_feature_bytes, b.events.dram_feature_bytes);
   count("weight bytes", a.events.dram_weight_bytes, b.events.dram_weight_bytes);
   count("activations", a.events.activations, b.events.activations);
@@ -84,10 +87,11 @@ Table total_table(const Statistics& a, const Statistics& b) {
   return table;
 }
 
+Json change(auto before, auto after) {
+  return Json::object({{"a", before}, {"b", after}, {"change", after - before}});
+}
+
 Json changes_json(const Cost& a, const Cost& b) {
-  const auto change = [](auto before, auto after) {
-    return Json::object({{"a", before}, {"b", after}, {"change", after - before}});
-  };
   return Json::object({
       {"cycles", change(a.cycles, b.cycles)},
       {"energy_uj", change(microjoules(a), microjoules(b))},
@@ -95,6 +99,15 @@ Json changes_json(const Cost& a, const Cost& b) {
       {"weight_bytes", change(a.events.dram_weight_bytes, b.events.dram_weight_bytes)},
       {"activations", change(a.events.activations, b.events.activations)},
   });
+}
+
+Json total_json(const Statistics& a, const Statistics& b) {
+  return changes_json(a, b).with(Json::object({
+      {"latency_ms", change(a.latency_ms, b.latency_ms)},
+      {"host_ms", change(a.host_ms, b.host_ms)},
+      {"power_mw", change(a.power_mw, b.power_mw)},
+      {"area_mm2", change(a.area_mm2.total(), b.area_mm2.total())},
+  }));
 }
 
 }  // namespace
@@ -131,7 +144,7 @@ std::string diff_json(const Statistics& before, const Statistics& after, const D
         .with(changes_json(cost_of(pair.before), cost_of(pair.after)));
   };
   return Json::object({{"files", Json::object({{"a", files.before}, {"b", files.after}})},
-                       {"total", changes_json(before, after)},
+                       {"total", total_json(before, after)},
                        {"layers", Json::array(pair_layers(before, after), layer)}})
       .pretty();
 }

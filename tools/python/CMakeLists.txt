@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(python_package NB_DOMAIN cimc NB_SUPPRESS_WARNINGS module.cpp)
+nanobind_add_module(python_package NB_DOMAIN cimc NB_SUPPRESS_WARNINGS module.cpp array_model.cpp)
 target_link_libraries(python_package PRIVATE cimc_tools)
 target_compile_definitions(python_package PRIVATE CIMC_VERSION="${PROJECT_VERSION}")
 # Keeps our copies of static libraries apart from those in the onnx and torch packages.

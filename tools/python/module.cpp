@@ -17,6 +17,8 @@
 #include "support/data/labels.h"
 #include "tools/api/target_advice.h"
 #include "tools/driver.h"
+#include "tools/python/array_model.h"
+#include "tools/stats/target_json.h"
 #include "tools/stats/top_meter.h"
 
 namespace nb = nanobind;
@@ -218,17 +220,18 @@ void bind_targets(nb::module_& m) {
   using Settings = std::vector<std::string>;
   nb::class_<Target>(m, "Target")
       .def_ro("name", &Target::name)
-      .def("to_toml", [](const Target& target) { return to_toml(target); });
+      .def("to_toml", [](const Target& target) { return to_toml(target); })
+      .def("to_json", [](const Target& target) { return target_json(target).compact(); });
   m.def("builtin_targets", &builtin_targets);
   m.def("load_target", [](const Path& name_or_file, const Settings& settings) {
     Target target = load_target(name_or_file.native(), settings);
-    warn_of_unchanged_block(target, settings);
+    advise_on_target(target, settings);
     return target;
   });
   m.def("parse_target",
         [](std::string_view toml, std::string_view where, const Settings& settings) {
           Target target = parse_target(toml, where, settings);
-          warn_of_unchanged_block(target, settings);
+          advise_on_target(target, settings);
           return target;
         });
 }
@@ -279,5 +282,6 @@ NB_MODULE(_core, m) {
   cimc::bind_errors(m);
   cimc::bind_options(m);
   cimc::bind_targets(m);
+  cimc::bind_array_model(m);
   cimc::bind_models(m);
 }

@@ -23,11 +23,17 @@ function drawHeadlines() {
     const note = bound ? `${times(value / bound)} the bound, ${short(bound)}` : "none needed";
     card(label, format(value), bound / value, note);
   };
-  bounded(`Cycles (${figures(s.latency_ms)} ms)`, s.cycles, s.bounds.cycles, whole);
+  bounded(`Cycles (${figures(s.latency_ms - s.host_ms)} ms)`, s.cycles, s.bounds.cycles, whole);
   card("Samples per second", figures(s.samples_per_second), s.limit_busy,
        `limit: ${s.limit}, ${percent(s.limit_busy)} busy`);
   const dramPart = s.energy_breakdown_uj.dram / s.energy_uj || 0;
   card("Energy", `${figures(s.energy_uj)} \u00b5J`, dramPart, `${percent(dramPart)} of it in DRAM`);
+  const leakagePart = s.energy_breakdown_uj.leakage / s.energy_uj || 0;
+  card("Power", `${figures(s.power_mw)} mW`, leakagePart, `${percent(leakagePart)} of it leakage`);
+  const arrayPart = (s.area_breakdown_mm2.arrays + s.area_breakdown_mm2.converters) / s.area_mm2;
+  card("Area", `${figures(s.area_mm2)} mm\u00b2`, arrayPart, `${percent(arrayPart)} of it arrays`);
+  const hostPart = s.host_ms / s.latency_ms || 0;
+  card("Latency", `${figures(s.latency_ms)} ms`, hostPart, `${percent(hostPart)} of it on the host`);
   bounded("Activations", s.activations, s.bounds.activations, whole);
   bounded("Feature traffic", s.dram_bytes.features, s.bounds.feature_bytes, bytes);
   bounded("Weight traffic", s.dram_bytes.weights, s.bounds.weight_bytes, bytes);
@@ -111,11 +117,14 @@ function drawBars() {
     addMeter(byId(id), part);
     make(byId(id), "span", {}, text);
   };
-  const parts = Object.entries(statistics.energy_breakdown_uj).filter(([, energy]) => energy > 0);
-  for (const [name, energy] of parts.sort((a, b) => b[1] - a[1])) {
-    const part = energy / statistics.energy_uj;
-    bar("energy", name, part, `${figures(energy)} \u00b5J, ${percent(part)}`);
-  }
+  const breakdown = (id, amounts, total, unit) => {
+    const parts = Object.entries(amounts).filter(([, amount]) => amount > 0);
+    for (const [name, amount] of parts.sort((a, b) => b[1] - a[1])) {
+      bar(id, name, amount / total, `${figures(amount)} ${unit}, ${percent(amount / total)}`);
+    }
+  };
+  breakdown("energy", statistics.energy_breakdown_uj, statistics.energy_uj, "\u00b5J");
+  breakdown("area", statistics.area_breakdown_mm2, statistics.area_mm2, "mm\u00b2");
   for (const [name, use] of Object.entries(statistics.memories)) {
     const text = `${bytes(use.peak_bytes)} of ${bytes(use.capacity_bytes)}`;
     bar("memories", name, use.peak_bytes / use.capacity_bytes, text);

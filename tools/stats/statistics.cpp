@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include "tools/stats/host_load.h"
 #include "tools/stats/spans.h"
 
 namespace cimc::inline tools {
@@ -50,6 +51,23 @@ struct Least {
          vector_elements / (target.cores.vector_lanes * target.cores.count)});
   }
 };
+
+/// A byte for each element of the model's own inputs or outputs. Trips to the host never add to
+/// that, but the chip may be spared some: the host may shrink an input, or enlarge an output.
+int64_t least_bytes(const Program& program, const std::vector<TensorInfo>& own,
+                    std::vector<Binding> Segment::* side) {
+  int64_t of_model = 0, of_chip = 0;
+  for (const TensorInfo& tensor : own) {
+    const bool is_known = std::ranges::all_of(tensor.shape, [](int64_t size) { return size >= 0; });
+    if (is_known) of_model += element_count(tensor.shape);
+  }
+  for (const auto& step : program.steps) {
+    const auto* segment = std::get_if<Segment>(&step);
+    if (segment == nullptr) continue;
+    for (const Binding& binding : segment->*side) of_chip += binding.edge.extent.size();
+  }
+  return std::min(of_model, of_chip);
+}
 
 double ratio(double a, double b) { return b > 0 ? a / b : 0; }
 
@@ -197,19 +215,26 @@ class Gatherer {
     Least least = least_of({0, std::ssize(layers_)});
     result_.least_activations = least.activations;
     result_.least_weight_bytes = least.dram_bytes;
-    for (const auto& step : program_.steps) {
-      const auto* segment = std::get_if<Segment>(&step);
-      if (segment == nullptr) continue;
-      for (const auto* side : {&segment->inputs, &segment->outputs}) {
-        for (const Binding& binding : *side) {
-          result_.least_feature_bytes += binding.edge.extent.size() * program_.batch;
-        }
-      }
-    }
+    result_.least_feature_bytes =
+        program_.batch * (least_bytes(program_, program_.inputs, &Segment::inputs) +
+                          least_bytes(program_, program_.outputs, &Segment::outputs));
     least.dram_bytes += result_.least_feature_bytes;
     result_.cycles = timing_.cycles;
     result_.events = timing_.events;
     explain(result_, whole_, least, target);
+  }
+
+  /// The chip leaks while it waits for the host too.
+  void add_time_and_power() {
+    const Target& target = program_.target;
+    const double cycles_per_ms = target.clock_mhz * 1e3;
+    result_.host_ms = host_ms(host_load(program_), target.host);
+    result_.latency_ms = ratio(result_.cycles, cycles_per_ms) + result_.host_ms;
+    result_.samples_per_second = ratio(program_.batch * 1e3, result_.latency_ms);
+    result_.energy_pj = energy(result_.events, result_.latency_ms * cycles_per_ms, target);
+    result_.energy_pj.host = host_pj(result_.host_ms, target.host);
+    result_.energy_uj = result_.energy_pj.total() / 1e6;
+    result_.power_mw = ratio(result_.energy_uj, result_.latency_ms);
   }
 
   void add_totals() {
@@ -218,9 +243,8 @@ class Gatherer {
     result_.target = target.name;
     result_.analog = target.analog.has_value();
     result_.batch = program_.batch;
-    result_.latency_ms = ratio(timing_.cycles, target.clock_mhz * 1e3);
-    result_.samples_per_second = ratio(program_.batch * 1e3, result_.latency_ms);
-    result_.energy_uj = result_.energy_pj.total() / 1e6;
+    add_time_and_power();
+    result_.area_mm2 = target.costs.area_mm2;
     result_.code_bytes = code_bytes(program_);
     result_.host_macs = debug_.host_macs * program_.batch;
     constexpr int64_t kWord = sizeof(int32_t);
@@ -232,6 +256,7 @@ class Gatherer {
     std::erase_if(result_.memories, [](const MemoryUse& use) { return use.capacity_bytes == 0; });
     for (const auto& step : program_.steps) {
       if (const auto* host = std::get_if<HostStep>(&step)) result_.host_ops.append_range(host->ops);
+      if (std::holds_alternative<Segment>(step)) ++result_.segments;
     }
   }
 

@@ -62,7 +62,10 @@ struct Statistics : Cost {
   std::string model, target;
   bool analog = false;
   int64_t batch = 1;
-  double latency_ms = 0, samples_per_second = 0, energy_uj = 0;
+  int64_t segments = 0;
+  double host_ms = 0;
+  double latency_ms = 0, samples_per_second = 0, energy_uj = 0, power_mw = 0;  // With the host.
+  AreaBreakdown area_mm2;
   int64_t code_bytes = 0;
   int64_t host_macs = 0;
   int64_t least_activations = 0, least_feature_bytes = 0, least_weight_bytes = 0;

@@ -8,10 +8,12 @@
 #include <numeric>
 #include <span>
 
+#include "tools/stats/breakdown.h"
+
 namespace cimc::inline tools {
 namespace {
 
-constexpr int64_t kJsonVersion = 1;
+constexpr int64_t kJsonVersion = 2;
 constexpr size_t kNameWidth = 40;
 constexpr double kNoisyOutputDb = 15;
 
@@ -33,23 +35,16 @@ Json cost_json(const Cost& cost) {
   });
 }
 
-Json energy_json(const EnergyBreakdown& pj) {
-  return Json::object({{"arrays", pj.arrays / 1e6},
-                       {"array_writes", pj.array_writes / 1e6},
-                       {"vector", pj.vector / 1e6},
-                       {"local", pj.local / 1e6},
-                       {"sram", pj.sram / 1e6},
-                       {"weight_buffer", pj.weight_buffer / 1e6},
-                       {"dram", pj.dram / 1e6}});
-}
-
 Json events_json(const Events& events) {
   return Json::object({{"cells", events.cells},
+                       {"rows_driven", events.rows_driven},
+                       {"columns_read", events.columns_read},
                        {"cell_writes", events.cell_writes},
                        {"vector_ops", events.vector_ops},
                        {"local_bytes", events.local_bytes},
                        {"sram_bytes", events.sram_bytes},
-                       {"weight_buffer_bytes", events.weight_buffer_bytes}});
+                       {"weight_buffer_bytes", events.weight_buffer_bytes},
+                       {"control_bytes", events.control_bytes}});
 }
 
 std::string times_text(double factor) {
@@ -182,8 +177,12 @@ Json to_json_value(const Statistics& s) {
                        {"model", s.model},
                        {"target", s.target},
                        {"batch", s.batch},
+                       {"segments", s.segments},
+                       {"host_ms", s.host_ms},
                        {"latency_ms", s.latency_ms},
-                       {"samples_per_second", s.samples_per_second}})
+                       {"samples_per_second", s.samples_per_second},
+                       {"power_mw", s.power_mw},
+                       {"area_mm2", s.area_mm2.total()}})
       .with(cost_json(s))
       .with(Json::object({
           {"code_bytes", s.code_bytes},
@@ -192,7 +191,8 @@ Json to_json_value(const Statistics& s) {
                                    {"activations", s.least_activations},
                                    {"feature_bytes", s.least_feature_bytes},
                                    {"weight_bytes", s.least_weight_bytes}})},
-          {"energy_breakdown_uj", energy_json(s.energy_pj)},
+          {"energy_breakdown_uj", shares_json(energy_shares_uj(s.energy_pj))},
+          {"area_breakdown_mm2", shares_json(area_shares(s.area_mm2))},
           {"events", events_json(s.events)},
           {"memories", memories},
           {"output_snr_db", noise},
@@ -217,16 +217,23 @@ Table headline_table(const Statistics& s) {
   Table table({"", ""});
   const std::string distance =
       s.bound_cycles > 0 ? fmt::format(", {} the bound", times_text(s.over_bound())) : "";
-  table.add({"latency", fmt::format("{} ms: {}{}", figures(s.latency_ms),
-                                    counted(s.cycles, "cycle"), distance)});
-  table.add({"throughput", s.cycles > 0 ? figures(s.samples_per_second) + " samples/s"
-                                        : "none: the program has no work for the accelerator"});
-  table.add({"energy", figures(s.energy_uj) + " uJ"});
-  table.add({"DRAM traffic",
-             fmt::format("{} of features, {} of weights", bytes_text(s.events.dram_feature_bytes),
-                         bytes_text(s.events.dram_weight_bytes))});
+  const std::string waiting =
+      s.host_ms > 0 ? fmt::format(", and {} ms on the host", figures(s.host_ms)) : "";
+  table.add({"latency", fmt::format("{} ms: {}{}{}", figures(s.latency_ms),
+                                    counted(s.cycles, "cycle"), distance, waiting)});
+  table.add({"throughput", s.latency_ms > 0 ? figures(s.samples_per_second) + " samples/s"
+                                            : "none: the program has no work"});
+  table.add({"energy", figures(s.energy_uj) + " uJ" + largest_text(energy_shares_uj(s.energy_pj))});
+  table.add({"power", figures(s.power_mw) + " mW at that throughput"});
+  table.add({"area", figures(s.area_mm2.total()) + " mm2" + largest_text(area_shares(s.area_mm2))});
+  table.add({"DRAM traffic", fmt::format("{} of features, {} of weights, {} of code and tables",
+                                         bytes_text(s.events.dram_feature_bytes),
+                                         bytes_text(s.events.dram_weight_bytes),
+                                         bytes_text(s.events.dram_program_bytes))});
   if (!s.host_ops.empty()) {
-    table.add({"host", counted(std::ssize(s.host_ops), "operator") + ", outside these figures"});
+    table.add({"host",
+               fmt::format("{}, beside {} on the chip", counted(std::ssize(s.host_ops), "operator"),
+                           counted(s.segments, "segment"))});
   }
   return table;
 }

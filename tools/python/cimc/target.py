@@ -1,6 +1,6 @@
 """Chips."""
 
-import tomllib
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,12 +39,16 @@ class Target:
     def to_toml(self) -> str:
         return self._native.to_toml()
 
+    def costs(self) -> dict[str, Any]:
+        """What `cimc targets --json` prints: every key, the area, and the costs of one array."""
+        costs: dict[str, Any] = json.loads(self._native.to_json())
+        return costs
+
     def __getitem__(self, key: str) -> Any:
-        """The value of a key such as "sram.kib", or a whole section as a dict."""
-        value: Any = tomllib.loads(self.to_toml())
-        for part in key.split("."):
-            value = value[part]
-        return value
+        """The given or derived value of a key such as "sram.kib", or a whole section as a dict."""
+        values, prefix = self.costs(), key + "."
+        section = {k.removeprefix(prefix): v for k, v in values.items() if k.startswith(prefix)}
+        return section or values[key]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Target.from_toml, (self.to_toml(),)
