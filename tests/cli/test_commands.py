@@ -260,9 +260,9 @@ def test_check_refuses_another_model(cimc, digital, few):
 def test_a_printed_target_reads_back(cimc):
     names = [target["name"] for target in cimc.json("targets")["targets"]]
     assert names == [line.split()[0] for line in cimc("targets").splitlines()[1:]]
-    assert set(names) == {"sram-edge", "flash-tiny", "pcm-64"}
+    assert set(names) == {"sram-edge", "flash-tiny", "pcm-64", "metis"}
     (mine := cimc.path(".toml")).write_text(cimc("targets", "pcm-64", "--set", "cores.count=9"))
-    assert cimc.json("targets", mine) == cimc.json("targets", "pcm-64") | {"cores.count": 9}
+    assert cimc.json("targets", mine) == cimc.json("targets", "pcm-64", "--set", "cores.count=9")
 
 
 def test_ops_lists_the_same_in_each_form(cimc):

@@ -100,7 +100,8 @@ def test_diff_accounts_for_each_change(cimc, demo, digital):
     assert (
         result["total"]["cycles"]["change"] == other.stats["cycles"] - digital.stats["cycles"] > 0
     )
-    for key, total in result["total"].items():
+    for key in result["layers"][0].keys() - {"name", "plan"}:
+        total = result["total"][key]
         assert sum(layer[key]["change"] for layer in result["layers"]) == pytest.approx(
             total["change"]
         )

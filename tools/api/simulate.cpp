@@ -67,6 +67,19 @@ void check_options(const CompiledModel& model, const RunOptions& options) {
   }
 }
 
+CompiledModel repriced(const CompiledModel& model, const RunOptions& options) {
+  const Target& target = model.program().target;
+  if (options.settings.empty()) return model;
+  Target changed = parse_target(to_toml(target), target.name, options.settings);
+  if (changed.analog->adc_bits == target.analog->adc_bits &&
+      changed.analog->columns_per_adc == target.analog->columns_per_adc) {
+    return model;
+  }
+  Program program = model.program();
+  program.target = std::move(changed);
+  return {std::move(program), model.name()};
+}
+
 SimulatorOptions simulator_options(const CompiledModel& model, const RunOptions& options) {
   const Program& program = model.program();
   if (program.timing_only) {

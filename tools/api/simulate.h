@@ -18,6 +18,9 @@ std::unique_ptr<SampleReader> open_data(const Data& data, std::vector<TensorInfo
 /// have no effect on it.
 void check_options(const CompiledModel& model, const RunOptions& options);
 
+/// The same program on the chip that checked `options` describe, if they change its costs.
+CompiledModel repriced(const CompiledModel& model, const RunOptions& options);
+
 /// With the settings applied. Refuses what the program cannot do.
 SimulatorOptions simulator_options(const CompiledModel& model, const RunOptions& options);
 

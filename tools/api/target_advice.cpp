@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "machine/cost/array_model.h"
 #include "support/log.h"
@@ -42,11 +43,38 @@ void warn_of_unused_measurement(const Target& target) {
       kind(macro_of(target)), kind(target.measured_array->macro)));
 }
 
+/// A cost that the target gives as a number no longer follows the keys that it is derived from.
+void warn_of_fixed_costs(const Target& target, Settings settings) {
+  struct Fixed {
+    std::string key;
+    std::vector<std::string> sources;
+    std::string_view remedy = "leave it out to have it derived";
+  };
+  const Fixed costs[] = {
+      {"energy_pj.cell",
+       {"analog.adc_bits", "analog.cell_bits", "analog.input_bits", "technology.node_nm",
+        "technology.supply_v", "technology.cell"}},
+      {"array.activation_cycles", {"clock_mhz", "analog.input_bits", "analog.columns_per_adc"}},
+      {"energy_pj.sram_byte", {"sram.kib", "weight_buffer.kib"}},
+      {"energy_pj.local_byte", {"cores.local_kib", "cores.accumulators"}},
+      {"dram.bytes_per_cycle", {"clock_mhz"}, "give dram.gb_per_s in its place"},
+  };
+  for (const Fixed& cost : costs) {
+    if (!target.gives(cost.key) || is_set(settings, cost.key)) continue;
+    for (const std::string& source : cost.sources) {
+      if (!is_set(settings, source)) continue;
+      log_warning(fmt::format("the target gives {}, which therefore does not follow {}; {}",
+                              cost.key, source, cost.remedy));
+    }
+  }
+}
+
 }  // namespace
 
 void advise_on_target(const Target& target, Settings settings) {
   warn_of_unchanged_block(target, settings);
   warn_of_unused_measurement(target);
+  warn_of_fixed_costs(target, settings);
 }
 
 }  // namespace cimc::inline tools

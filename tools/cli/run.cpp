@@ -148,9 +148,9 @@ void run(const RunArguments& arguments) {
   OutputFile* result_file = outputs.open(arguments.output, {".npz", ".npy", ".zip"});
   OutputFile* trace_file = outputs.open(arguments.trace, {".json", ".txt"});
   if (arguments.vectors) outputs.make_folder(*arguments.vectors);
-  const CompiledModel model = CompiledModel::load(arguments.program);
-
-  check_options(model, arguments.options);
+  const CompiledModel stored = CompiledModel::load(arguments.program);
+  check_options(stored, arguments.options);
+  const CompiledModel model = repriced(stored, arguments.options);
 
   std::optional<Trials> trials;
   if (arguments.input) trials.emplace(model, arguments);

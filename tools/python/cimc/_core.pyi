@@ -56,7 +56,24 @@ class Target:
     def to_toml(self) -> str: ...
     def to_json(self) -> str: ...
 
-class ArrayConstants: ...
+class ArrayConstants:
+    energy_exponent: float
+    product_pj: float
+    charge_cell_pj: float
+    resistive_cell_pj: float
+    area_exponent: float
+    sram_cell_um2: float
+    resistive_cell_um2: float
+    product_um2: float
+    analog_cell_um2: float
+    dac_bit_um2: float
+    sequencer_um2: float
+    delay_exponent: float
+    adder_ns: float
+    settling_ns: float
+    adc_bit_ns: float
+    resistive_slowdown: float
+    sequencer_ns: float
 
 class CompiledModel:
     @staticmethod
