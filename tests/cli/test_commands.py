@@ -168,8 +168,8 @@ def test_saved_tensors_are_those_of_the_source_model(cimc, demo, digital, few):
 def test_trials_are_the_chips_from_the_seed_up(cimc, analog, few):
     run = ["run", analog.program, "--input", few.data, "--labels", few.labels]
     run += ["--set", "analog.programming_scale=5"]
-    result = cimc.json(*run, "--seed", "4", "--trials", "3")
-    alone = [cimc.json(*run, "--seed", seed)["top1"] for seed in (4, 5, 6)]
+    result = cimc.json(*run, "--seed", "4", "--trials", "5")
+    alone = [cimc.json(*run, "--seed", seed)["top1"] for seed in range(4, 9)]
     assert result["top1_trials"] == alone
     assert result["top1"] == pytest.approx(np.mean(alone))
     assert result["top1_deviation"] == pytest.approx(np.std(alone, ddof=1)) != 0

@@ -187,6 +187,13 @@ def test_targets_take_settings_and_survive_pickling():
     assert (copy.name, copy["sram.kib"], copy["cores"]["count"]) == ("pcm-64", 64, 3)
 
 
+def test_a_target_gives_derived_keys_and_derives_them_anew():
+    target = cimc.Target("sram-edge")
+    faster = cimc.Target(target, {"clock_mhz": 1600})
+    assert faster["array.activation_cycles"] == 2 * target["array"]["activation_cycles"]
+    assert faster.costs()["area_mm2"] > target.costs()["area_mm2"]
+
+
 def test_the_stub_matches_the_module(root):
     stub = (root / "tools/python/cimc/_core.pyi").read_text()
     for name, value in vars(cimc._core).items():
