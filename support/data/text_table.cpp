@@ -28,16 +28,44 @@ std::string_view trim(std::string_view text, std::string_view blanks) {
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
-bool Line::is_comment() const { return trim(text, " \t,;\"").starts_with('#'); }
+/// A spreadsheet's errors start with '#' too.
+bool Line::is_comment() const {
+  constexpr std::string_view kErrors[] = {"#N/A", "#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!"};
+  const std::string_view start = trim(text, " \t,;\"");
+  return start.starts_with('#') &&
+         std::ranges::none_of(kErrors, [&](auto error) { return start.starts_with(error); });
+}
+
+/// Two quotes in a row stand for one.
+size_t closing_quote(std::string_view text, size_t open) {
+  size_t at = text.find('"', open + 1);
+  while (at != text.npos && text.substr(at).starts_with("\"\"")) at = text.find('"', at + 2);
+  return at;
+}
+
+/// Where the row at the start of `text` ends. A cell in quotes may hold line ends, while a quote
+/// within a cell or a comment opens nothing.
+size_t row_end(std::string_view text, char line_end) {
+  size_t end = std::min(text.find(line_end), text.size());
+  if (Line{.text = text.substr(0, end)}.is_comment()) return end;
+  for (size_t open = 0; (open = text.substr(0, end).find('"', open)) != text.npos; ++open) {
+    if (open > 0 && !std::string_view(",;\t").contains(text[open - 1])) continue;
+    open = closing_quote(text, open);
+    if (open == text.npos) break;
+    end = std::min(text.find(line_end, open), text.size());
+  }
+  return end;
+}
 
 /// Leaves out empty lines, and the empty rows of a spreadsheet.
 std::vector<Line> split_lines(std::string_view text) {
+  const char line_end = text.contains('\n') ? '\n' : '\r';
   std::vector<Line> lines;
-  int64_t number = 0;
-  for (const auto part : std::views::split(text, text.contains('\n') ? '\n' : '\r')) {
-    ++number;
-    if (trim(std::string_view(part), " \t\r,;\"").empty()) continue;
-    lines.push_back({number, trim(std::string_view(part), " \r")});
+  for (int64_t number = 1; !text.empty();) {
+    const std::string_view row = text.substr(0, row_end(text, line_end));
+    if (!trim(row, " \t\r,;\"").empty()) lines.push_back({number, trim(row, " \r")});
+    number += 1 + std::ranges::count(row, line_end);
+    text.remove_prefix(std::min(row.size() + 1, text.size()));
   }
   return lines;
 }
