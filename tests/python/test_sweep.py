@@ -8,11 +8,12 @@ import sys
 import time
 
 import numpy as np
+import onnx
 import pytest
 
 import cimc
 from cimc.sweep import Subject, subject, sweep, workers
-from cimc.sweep.results import mark_front
+from cimc.sweep.question import mark_front
 
 GRID = {"sram.kib": [4, 64], "cores.count": [1, 4]}
 
@@ -44,7 +45,8 @@ def test_each_point_equals_a_compile_and_the_model_is_quantized_once(demo, monke
     for row in rows:
         target = cimc.Target("sram-edge", {key: row[key] for key in GRID})
         want = quantized.compile(target, schedule=row["schedule"]).statistics
-        assert (row["cycles"], row["energy_uj"]) == (want["cycles"], want["energy_uj"])
+        for name in ("cycles", "energy_uj", "area_mm2", "power_mw"):
+            assert row[name] == want[name]
 
 
 def test_an_infeasible_point_is_recorded_with_its_reason(demo):
@@ -60,6 +62,7 @@ def test_top1_follows_the_analog_settings(demo):
     model = Subject(demo.model, demo.calib, iter(images), labels)
     coarse, fine = sweep(model, {"analog.adc_bits": [2, 8]}, targets=["pcm-64"])
     assert coarse["top1"] < 0.7 < fine["top1"]
+    assert coarse["energy_uj"] < fine["energy_uj"]
 
 
 def test_an_interrupted_sweep_resumes(demo, tmp_path, monkeypatch):
@@ -80,9 +83,29 @@ def test_an_interrupted_sweep_resumes(demo, tmp_path, monkeypatch):
 
     want = sweep(demo.model, GRID)
     evaluations = count_calls(monkeypatch, workers, "evaluate")
-    for _ in range(2):
-        assert sweep(demo.model, GRID, output=output) == want
-        assert len(evaluations) == 2
+    for reused in (2, 4):
+        rows = sweep(demo.model, GRID, output=output)
+        assert (rows, rows.reused, len(evaluations)) == (want, reused, 2)
+
+
+def test_a_change_in_any_weight_file_is_noticed(demo, tmp_path):
+    model, output = tmp_path / "model.onnx", tmp_path / "out.csv"
+    onnx.save(
+        onnx.load(demo.model), model, save_as_external_data=True, all_tensors_to_one_file=False
+    )
+    assert [sweep(model, {}, output=output).reused for _ in range(2)] == [0, 1]
+    weights = tmp_path / "classifier.weight"
+    (-np.fromfile(weights, np.float32)).tofile(weights)
+    assert "1 ok; 0 reused" in command(model, "-o", output).stdout
+    assert "1 ok; 1 reused" in command(model, "-o", output).stdout
+
+
+def test_a_journal_of_the_first_release_is_kept_but_not_trusted(root, demo, tmp_path):
+    old = (root / "tests/fixtures/sweep-1.csv.journal").read_text()
+    (journal := tmp_path / "out.csv.journal").write_text(old)
+    rows = sweep(demo.model, GRID, output=tmp_path / "out.csv")
+    assert rows == sweep(demo.model, GRID) and rows.reused == 0
+    assert journal.read_text().startswith(old + "\n")
 
 
 def test_a_changed_target_file_is_measured_again(demo, tmp_path):
@@ -122,6 +145,14 @@ def test_the_command_writes_a_csv_and_a_plot_and_names_stay_text(demo, tmp_path,
         (["--set", "sram.kb=4,8"], "sram.kb"),
         (["--schedule", "auto,best"], "best"),
         (["--axes", "cycles,watts"], "watts"),
+        (["--require", "area_mm2"], "in quotes for the shell"),
+        (["--require", "area_mm2<1,5"], "not a limit"),
+        (["--require", "area<10"], "area_mm2"),
+        (["--maximize", "top1"], "no such figure"),
+        (["--minimize", "edp", "--maximize", "utilisation"], "there are two"),
+        (["--frame-rate", "0"], "above 0"),
+        (["--winner", "best.toml"], "needs a goal"),
+        (["--set", "sram.kb=1,2,3,4,5,6", "--search", "5"], "sram.kb"),
         (["--calib", "missing.npz"], "missing.npz"),
         (["-o", "model.onnx"], "also an input"),
         (["-o", "no/folder.csv"], "cannot be written"),
@@ -172,5 +203,10 @@ def test_a_cluster_finishes_although_a_worker_is_killed(demo, tmp_path):
             victim.kill()
             assert len(journal.read_text().splitlines()) < len(sizes)
             assert sweeping.wait(120) == 0
+        search = {"search": 12, "minimize": "energy_uj"}
+        searched = sweep(
+            demo.model, {"sram.kib": sizes}, scheduler=client.scheduler.address, **search
+        )
+    assert searched == sweep(demo.model, {"sram.kib": sizes}, **search)
     want = sweep(demo.model, {"sram.kib": sizes})
     assert [int(row["cycles"]) for row in read_csv(output)] == [row["cycles"] for row in want]

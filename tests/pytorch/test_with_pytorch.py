@@ -1,6 +1,5 @@
 """What needs PyTorch: living in one process with it, the tutorial, and the zoo's exports."""
 
-import csv
 import re
 import subprocess
 import sys
@@ -41,10 +40,15 @@ def test_the_tutorial_runs(root, tmp_path, monkeypatch):
 
     assert variables["snr_db"] > 20
     assert "<html" in (tmp_path / "report.html").read_text()
-    assert (tmp_path / "sram.png").read_bytes().startswith(b"\x89PNG")
-    with open(tmp_path / "sram.csv", newline="") as file:
-        traffic = [int(row["feature_bytes"]) for row in csv.DictReader(file)]
-    assert traffic[0] > traffic[-1]
+    assert (tmp_path / "chips.png").read_bytes().startswith(b"\x89PNG")
+    rows, sizes = variables["smallest"], variables["grid"]["sram.kib"]
+    measured = [row for row in rows if row["status"] == "ok"]
+    assert min(row["area_mm2"] for row in measured) < rows.best["area_mm2"]  # Too slow.
+    assert variables["program"].statistics["samples_per_second"] >= 30
+    assert sum(row["pareto"] for row in measured) >= 3
+    assert min(measured, key=lambda row: row["energy_uj"])["sram.kib"] in sizes[1:-1]
+    assert variables["frugal"].best["sram.kib"] in sizes[1:-1]
+    assert variables["frugal"].reused == len(rows)
 
 
 def small_network(root):

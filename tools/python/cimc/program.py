@@ -17,10 +17,16 @@ from .target import Target
 class Statistics(TypedDict):
     """The object that `--json` prints, of which these are the main keys."""
 
+    batch: int
     cycles: int
     latency_ms: float
     samples_per_second: float
+    host_ms: float
     energy_uj: float
+    power_mw: float
+    area_mm2: float
+    energy_breakdown_uj: dict[str, float]
+    area_breakdown_mm2: dict[str, float]
     utilisation: float
     limit: str
     activations: int

@@ -1,9 +1,12 @@
-"""Explores a grid of target settings, models and options.
+"""Explores a grid of target settings, models and options, and names the best design.
 
-rows = sweep("net.onnx", {"sram.kib": [128, 256, 512], "cores.count": [2, 4]}, output="out.csv")
+grid = {"sram.kib": [128, 256, 512], "cores.count": [2, 4]}
+rows = sweep("net.onnx", grid, frame_rate=30, minimize="area_mm2", output="out.csv")
 """
 
 from .explore import sweep
+from .figures import Row
+from .results import Results
 from .subject import Subject
 
-__all__ = ["Subject", "sweep"]
+__all__ = ["Results", "Row", "Subject", "sweep"]

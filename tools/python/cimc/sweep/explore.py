@@ -1,20 +1,28 @@
 """The sweep itself."""
 
+import math
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import get_args
 
 from .._commands import check_outputs
 from .._core import Error
 from ..data import FilePath
 from ..model import Model
 from ..target import Target, TargetLike
-from .grid import Grid, Point, expand
-from .journal import Journal, key_of
-from .results import Axes, mark_front, write_csv, write_plot
-from .subject import METRICS, Row, Subject
-from .workers import on_cluster, on_threads
+from .figures import MEASURED, Combination
+from .grid import Grid, Space
+from .journal import Journal
+from .plot import write_plot
+from .question import DEFAULT_AXES, Axes, Goal, Limit, Question, mark_front
+from .results import Results, tabulate, write_csv, write_winner
+from .search import search as search_space
+from .study import ALL_MODELS, Study, best_of
+from .subject import Subject
+from .workers import Cluster, Threads, Workers
 
 Models = Model | Subject | Sequence[Model | Subject] | Mapping[str, Model | Subject]
 
@@ -24,66 +32,102 @@ def sweep(
     grid: Grid,
     *,
     targets: Sequence[TargetLike] = ("sram-edge",),
+    require: str | Sequence[str] = (),
+    minimize: str | None = None,
+    maximize: str | None = None,
+    frame_rate: float | None = None,
+    combine: Combination | None = None,
+    axes: Axes = DEFAULT_AXES,
+    search: int | None = None,
+    seed: int = 0,
     output: FilePath | None = None,
     plot: FilePath | None = None,
-    axes: Axes = ("latency_ms", "energy_uj"),
+    winner: FilePath | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-) -> list[Row]:
+) -> Results:
     """Measures each model on each target at each point of `grid`, and gives a row for each.
 
     `models` is one model or Subject, a list of them, or a dict of them by name. A key of `grid` is
     a target's key ("sram.kib"), an option of `compile` ("schedule"), or several that move together
-    ("array.rows+array.block_rows"). `output` names a CSV file; a journal beside it lets a later
-    call skip finished points. `plot` names a picture of the Pareto front over the two columns in
-    `axes`. Points run on `jobs` local threads, or on the Dask cluster at the address `scheduler`.
+    ("array.rows+array.block_rows").
+
+    `require` has limits such as "area_mm2<10". Among the points within them, the Pareto front is
+    over the columns in `axes`, and the best is by the column to `minimize` or `maximize`. With a
+    `frame_rate`, a point must reach it, and its power is that at this rate. `combine` judges each
+    point by all models together. `search` measures only so many points, which Optuna picks.
+
+    `output` names a CSV file; a journal beside it lets a later call skip finished points. `plot`
+    names a picture of the front, and `winner` a target file for the best point. Points run on
+    `jobs` local threads, or on the Dask cluster at the address `scheduler`.
     """
     subjects = _named(models)
-    points = expand([Target(target) for target in targets], grid)
-    with_top1 = [subject.inputs is not None for subject in subjects.values()]
-    metrics = (*METRICS, "top1") if any(with_top1) else METRICS
-    _check_axes(axes, points, metrics if all(with_top1) else METRICS)
-    journal_path = Path(f"{output}.journal") if output else None
-    _check_files(output, journal_path, plot, [*targets, *_files(subjects)])
+    space = Space([Target(target) for target in targets], grid)
+    question = Question(_limits(require, frame_rate), _goal(minimize, maximize, winner), axes)
+    figures = [*MEASURED, *(["busy_power_mw"] if frame_rate else [])]
+    scored = [subject.inputs is not None for subject in subjects.values()]
+    question.check([*figures, *(["top1"] if all(scored) else []), *space.numeric_axes()])
+    if search is not None and search < 1:
+        raise Error(f"search: it cannot take {search} points; give 1 or more")
+    journal = Path(f"{output}.journal") if output else None
+    if winner and Path(winner).suffix != ".toml":
+        raise Error(f"{winner}: a target file is TOML; end it in .toml")
+    _check_files(plot, [output, journal, winner], [*targets, *_files(subjects)])
 
-    journal = Journal(journal_path)
-    blank = dict.fromkeys(("status", *metrics, "limit", "pareto", "reason"))
-    rows: list[Row] = []
-    for name, subject in subjects.items():
-        results = _measure(name, subject.settled(), points, journal, jobs, scheduler)
-        own = [{"model": name} | p.values | blank | r for p, r in zip(points, results, strict=True)]
-        mark_front(own, axes)
-        rows += own
-    if output:
-        write_csv(rows, Path(output))
-    if plot:
-        varied = [name for name in points[0].values if len({p.values[name] for p in points}) > 1]
-        write_plot(rows, varied, axes, Path(plot))
-    return rows
-
-
-def _measure(
-    name: str,
-    subject: Subject,
-    points: Sequence[Point],
-    journal: Journal,
-    jobs: int | None,
-    scheduler: str | None,
-) -> list[Row]:
-    digest = subject.digest()
-    keys = [key_of(digest, point) for point in points]
-    todo = {k: p for k, p in zip(keys, points, strict=True) if k not in journal.results}
-    if todo:
-        if scheduler:
-            results = on_cluster(subject, todo, scheduler)
+    combination = _combination(combine, subjects, bool(question.goal or question.limits or search))
+    study = Study(subjects, question, frame_rate, combination, Journal(journal))
+    workers: Workers = Cluster(scheduler) if scheduler else Threads(jobs)
+    with closing(workers):
+        if search and search < space.size:
+            measure = partial(study.add, workers=workers, planned=search)
+            search_space(space, question, search, seed, measure)
         else:
-            results = on_threads(subject, todo, jobs or len(os.sched_getaffinity(0)))
-        for done, (key, result) in enumerate(results, 1):
-            journal.add(key, result)
-            if sys.stderr.isatty():
-                end = "\n" if done == len(todo) else ""
-                print(f"\r{name}: {done} of {len(todo)} points", end=end, file=sys.stderr)
-    return [journal.results[key] for key in keys]
+            study.add([space[place] for place in space.places()], workers, space.size)
+
+    best = best_of(study.designs, question) if question.goal else None
+    results = tabulate(study.designs, [*figures, *(["top1"] if any(scored) else [])], best)
+    results.reused, results.points = study.reused, space.size
+    for model in study.designs[0].rows:
+        mark_front([row for row in results if row["model"] == model], axes)
+    if output:
+        write_csv(results, Path(output))
+    if winner:
+        write_winner(results, question, Path(winner))
+    if plot:
+        varied = [name for name, values in space.axes if len(set(values)) > 1]
+        write_plot(results, varied, axes, Path(plot))
+    return results
+
+
+def _limits(require: str | Sequence[str], frame_rate: float | None) -> list[Limit]:
+    limits = [Limit.parse(text) for text in ([require] if isinstance(require, str) else require)]
+    if frame_rate is None:
+        return limits
+    if not 0 < frame_rate < math.inf:
+        raise Error(f"frame rate: it cannot be {frame_rate}; give a number above 0")
+    return list(dict.fromkeys([Limit("samples_per_second", ">=", frame_rate), *limits]))
+
+
+def _goal(minimize: str | None, maximize: str | None, winner: FilePath | None) -> Goal | None:
+    if minimize and maximize:
+        raise Error("goal: there are two; minimize or maximize one figure, and limit the other")
+    column = minimize or maximize
+    if winner and not column:
+        raise Error(f"{winner}: a winner needs a goal; name a figure to minimize or maximize")
+    return Goal(column, bool(maximize)) if column else None
+
+
+def _combination(
+    chosen: Combination | None, subjects: Mapping[str, Subject], needed: bool
+) -> Combination | None:
+    """Limits, a goal and a search all need one verdict on each point."""
+    if chosen not in (None, *get_args(Combination)):
+        raise Error(f"combine: there is no {chosen!r}; use {', '.join(get_args(Combination))}")
+    if len(subjects) == 1:
+        return None
+    if ALL_MODELS in subjects:
+        raise Error(f"{ALL_MODELS}: that name is kept for the combined rows; choose another")
+    return chosen or ("worst" if needed else None)
 
 
 def _named(models: Models) -> dict[str, Subject]:
@@ -114,16 +158,9 @@ def _files(subjects: Mapping[str, Subject]) -> Iterator[FilePath]:
             yield path
 
 
-def _check_axes(axes: Axes, points: Sequence[Point], metrics: Sequence[str]) -> None:
-    swept = [n for n in points[0].values if not any(isinstance(p.values[n], str) for p in points)]
-    known = [*metrics, *swept]
-    if len(axes) != 2 or not set(axes) <= set(known):
-        raise Error(f"axes: cannot compare by {', '.join(axes)}; give two of {', '.join(known)}")
-
-
 def _check_files(
-    output: FilePath | None, journal: Path | None, plot: FilePath | None, inputs: Sequence[object]
+    plot: FilePath | None, others: Sequence[FilePath | None], inputs: Sequence[object]
 ) -> None:
     if plot and Path(plot).suffix not in (".png", ".svg", ".pdf"):
         raise Error(f"{plot}: the picture's format is unknown; end it in .png, .svg or .pdf")
-    check_outputs([Path(path) for path in (output, journal, plot) if path], inputs)
+    check_outputs([Path(path) for path in (*others, plot) if path], inputs)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -11,6 +11,7 @@ from ..options import PlanOptions, native_plan
 from ..target import Setting, Target
 
 Grid = Mapping[str, Iterable[Setting]]
+Place = tuple[int, ...]  # An index along each axis of a space.
 MAX_POINTS = 1_000_000
 
 
@@ -21,20 +22,43 @@ class Point:
     plan: PlanOptions
 
 
-def expand(targets: Sequence[Target], grid: Grid) -> list[Point]:
-    """Every combination, with the last axis changing fastest."""
-    axes = {name: _axis(name, values) for name, values in grid.items()}
-    count = len(targets) * math.prod(map(len, axes.values()))
-    if not 0 < count <= MAX_POINTS:
-        raise Error(f"grid: it has {count:,} points; give from 1 to {MAX_POINTS:,}")
-    points = [
-        _point(target, dict(zip(axes, values, strict=True)))
-        for target in targets
-        for values in itertools.product(*axes.values())
-    ]
-    if all(isinstance(point.target, str) for point in points):  # As with a misspelt key.
-        raise Error(points[0].target)
-    return points
+class Space:
+    """The base targets, as the first axis, by the axes of a grid. It holds no list of points."""
+
+    def __init__(self, targets: Sequence[Target], grid: Grid) -> None:
+        self._targets = targets
+        self._grid = {name: _axis(name, values) for name, values in grid.items()}
+        self.axes: list[tuple[str, Sequence[Setting]]] = [
+            ("target", [target.name for target in targets]),
+            *self._grid.items(),
+        ]
+        self.size = math.prod(len(values) for _, values in self.axes)
+        if self.size == 0:
+            raise Error("grid: it has 0 points; give each axis a value")
+        for name, values in self._grid.items():  # A search may come to a bad option late, or never.
+            for value in values:
+                native_plan(_split({name: value})[1])
+
+    def numeric_axes(self) -> list[str]:
+        return [n for n, values in self.axes if not any(isinstance(v, str) for v in values)]
+
+    def places(self) -> Iterator[Place]:
+        """Every combination, with the last axis changing fastest."""
+        if self.size > MAX_POINTS:
+            remedy = f"give at most {MAX_POINTS:,}, or look at some of them with --search"
+            raise Error(f"grid: it has {self.size:,} points; {remedy}")
+        return itertools.product(*(range(len(values)) for _, values in self.axes))
+
+    def __getitem__(self, place: Place) -> Point:
+        base = self._targets[place[0]]
+        values = {n: axis[i] for (n, axis), i in zip(self._grid.items(), place[1:], strict=True)}
+        settings, plan = _split(values)
+        target: Target | str
+        try:
+            target = Target(base, settings)
+        except Error as error:
+            target = str(error)
+        return Point({"target": base.name, **values}, target, plan)
 
 
 def _axis(name: str, values: Iterable[Setting]) -> list[Setting]:
@@ -44,14 +68,7 @@ def _axis(name: str, values: Iterable[Setting]) -> list[Setting]:
     return list(dict.fromkeys(v.item() if hasattr(v, "item") else v for v in values))
 
 
-def _point(base: Target, values: dict[str, Setting]) -> Point:
+def _split(values: dict[str, Setting]) -> tuple[dict[str, Setting], PlanOptions]:
     settings = {key: value for axis, value in values.items() for key in axis.split("+")}
     names = [key for key in PlanOptions.__annotations__ if key in settings]
-    plan = cast(PlanOptions, {name: settings.pop(name) for name in names})
-    native_plan(plan)
-    target: Target | str
-    try:
-        target = Target(base, settings)
-    except Error as error:
-        target = str(error)
-    return Point({"target": base.name, **values}, target, plan)
+    return settings, cast(PlanOptions, {name: settings.pop(name) for name in names})

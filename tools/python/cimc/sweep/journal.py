@@ -5,14 +5,15 @@ import hashlib
 import json
 from pathlib import Path
 
+from .figures import MEASURED, Row
 from .grid import Point
-from .subject import Row
 
 
 def key_of(subject_digest: str, point: Point) -> str:
     """Stands for all that a result depends on, so that a stale one is never used."""
     target = point.target if isinstance(point.target, str) else point.target.to_toml()
-    return hashlib.sha256(json.dumps([subject_digest, target, point.plan]).encode()).hexdigest()
+    parts = [subject_digest, target, point.plan, MEASURED]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 class Journal:

@@ -1,33 +1,49 @@
-"""The Pareto front, the CSV and the plot."""
+"""What a sweep gives: its rows, their CSV, and the winner's target file."""
 
 import csv
-import itertools
-import math
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._commands import whole_file
-from .subject import Row
+from ..options import PlanOptions
+from ..target import Target
+from .figures import Row
+from .question import Question
+from .study import Design
 
-Axes = tuple[str, str]
-_MORE_IS_BETTER = {"samples_per_second", "utilisation", "top1"}
-_MAX_LABELS = 10  # As many as there are colours.
+_WINNER_HEADING = "# Chosen by cimc-sweep"
 
 
-def mark_front(rows: Sequence[Row], axes: Axes) -> None:
-    """Sets `pareto` in the rows of one model: true unless another is as good on both axes and
-    better on one."""
+class Results(list[Row]):
+    """A row for each model and point."""
 
-    def costs(row: Row) -> tuple[float, ...]:
-        return tuple(-row[axis] if axis in _MORE_IS_BETTER else row[axis] for axis in axes)
+    reused = 0  # How many of the models' results came from the journal.
+    points = 0  # In the whole grid, of which a search measures a part.
+    best: Row | None = None  # With a goal, the row that wins within the limits, if any does.
+    best_target: Target | None = None
+    best_options: PlanOptions | None = None  # What to compile with, for that row's figures.
+    nearest: Row | None = None  # If every measured point misses a limit, the one that misses least.
 
-    best = math.inf
-    feasible = sorted((row for row in rows if row["status"] == "ok"), key=costs)
-    for (_, y), equals in itertools.groupby(feasible, costs):
-        for row in equals:
-            row["pareto"] = y < best
-        best = min(best, y)
+
+def tabulate(designs: Sequence[Design], figures: Iterable[str], best: Design | None) -> Results:
+    """Model by model, with the same columns in each row."""
+    columns = ("model", *designs[0].point.values, "status", *figures, "limit", "pareto", "reason")
+    results = Results()
+    for model in designs[0].rows:
+        for design in designs:
+            own = design.rows[model]
+            row = {name: own.get(name) for name in columns} | {"model": model}
+            results.append(row | {"within_limits": own["miss"] == 0, "best": design is best})
+    verdicts = list(zip(designs, results[-len(designs) :], strict=True))
+    closest, row = min(verdicts, key=lambda pair: pair[0].verdict["miss"])
+    if closest.verdict["miss"] and row["status"] == "ok":
+        results.nearest = row
+    if best and isinstance(best.point.target, Target):
+        results.best = next(row for _, row in verdicts if row["best"])
+        results.best_target, results.best_options = best.point.target, best.point.plan
+    return results
 
 
 def write_csv(rows: Sequence[Row], path: Path) -> None:
@@ -43,33 +59,17 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
-def write_plot(rows: Sequence[Row], varied: Sequence[str], axes: Axes, path: Path) -> None:
-    """One panel for each model, with the `varied` values of its front in the legend."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    models = list(dict.fromkeys(row["model"] for row in rows))
-    columns = min(len(models), 2)
-    lines = math.ceil(len(models) / columns)
-    with rc_context({"text.parse_math": False}), whole_file(path) as partial:
-        figure = Figure(figsize=(8 * columns, 4.5 * lines), dpi=130, layout="constrained")
-        for index, model in enumerate(models):
-            panel = figure.add_subplot(lines, columns, index + 1)
-            panel.set(title=model, xlabel=axes[0], ylabel=axes[1])
-            _draw_panel(panel, [row for row in rows if row["model"] == model], varied, axes)
-        figure.savefig(partial)
-
-
-def _draw_panel(panel: Any, rows: Sequence[Row], varied: Sequence[str], axes: Axes) -> None:
-    x, y = axes
-    feasible = [row for row in rows if row["status"] == "ok"]
-    front = {(row[x], row[y]): row for row in reversed(feasible) if row["pareto"]}
-    places = sorted(front)
-    panel.scatter([row[x] for row in feasible], [row[y] for row in feasible], 14, "0.7")
-    panel.plot([place[0] for place in places], [place[1] for place in places], "k.-", linewidth=1)
-    panel.grid(alpha=0.25)
-    if places and varied:
-        for place in places[:: math.ceil(len(places) / _MAX_LABELS)]:
-            panel.plot(*place, "o", label=", ".join(str(front[place][name]) for name in varied))
-        title = "\n".join(["Pareto front, by", *varied])
-        panel.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), alignment="left")
+def write_winner(results: Results, question: Question, path: Path) -> None:
+    """Without a winner, it removes that of an earlier sweep, which would pass for this one's."""
+    if not (results.best and results.best_target):
+        if path.is_file() and path.read_bytes().startswith(_WINNER_HEADING.encode()):
+            path.unlink()
+        return
+    lines = [f"{_WINNER_HEADING} for {question.goal}, on {json.dumps(results.best['model'])}."]
+    if question.limits:
+        lines.append(f"# Limits: {', '.join(map(str, question.limits))}")
+    if results.best_options:
+        options = (f"--{k.replace('_', '-')} {v}" for k, v in results.best_options.items())
+        lines.append(f"# Compile with {' '.join(options)}")
+    with whole_file(path) as partial:
+        partial.write_text("\n".join([*lines, results.best_target.to_toml()]), encoding="utf-8")

@@ -16,21 +16,8 @@ from .. import _core
 from .._commands import digest_of
 from ..data import Data, FilePath, Preprocessing, is_one_item
 from ..model import Constants, Model, QuantizedModel, Shapes, quantize, source_of
+from .figures import Row, figures_of
 from .grid import Point
-
-Row = dict[str, Any]
-METRICS = (
-    "cycles",
-    "latency_ms",
-    "samples_per_second",
-    "energy_uj",
-    "feature_bytes",
-    "weight_bytes",
-    "activations",
-    "code_bytes",
-    "utilisation",
-    "host_ops",
-)
 
 
 @dataclass
@@ -46,6 +33,7 @@ class Subject:
     preprocessing: Preprocessing | None = None
     constants: Constants | None = None
     on_host: Sequence[str] = ()
+    score: str = ""  # The output for top-1, where several fit the labels.
 
     def __post_init__(self) -> None:
         if (self.inputs is None) != (self.labels is None):
@@ -63,7 +51,8 @@ class Subject:
         return [getattr(self, field.name) for field in fields(self)]
 
     def files(self) -> list[FilePath]:
-        return [part for part in self._recipe() if isinstance(part, str | os.PathLike)]
+        parts = (self.model, self.calibration, self.inputs, self.labels)
+        return [part for part in parts if isinstance(part, str | os.PathLike)]
 
     def settled(self) -> "Subject":
         """A copy that can be read many times and from any folder."""
@@ -111,15 +100,9 @@ def evaluate(subject: Subject, point: Point) -> Row:
         return {"status": "infeasible", "reason": str(error)}
     except _core.InternalError as error:
         return {"status": "failed", "reason": str(error)}
-    figures: Row = {
-        **statistics,
-        "feature_bytes": statistics["dram_bytes"]["features"],
-        "weight_bytes": statistics["dram_bytes"]["weights"],
-        "host_ops": len(statistics["host_ops"]),
-    }
-    row = {"status": "ok"} | {name: figures[name] for name in (*METRICS, "limit")}
+    row: Row = {"status": "ok"} | figures_of(statistics)
     if program and subject.inputs is not None and subject.labels is not None:
-        row["top1"] = program.top1(subject.inputs, subject.labels)
+        row["top1"] = program.top1(subject.inputs, subject.labels, score=subject.score)
     return row
 
 

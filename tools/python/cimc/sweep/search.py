@@ -1,0 +1,98 @@
+"""Looks for the best points of a space that is too large to measure whole."""
+
+import random
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .grid import Place, Point, Space
+from .question import Question
+from .study import Design
+
+# The points of a round are measured side by side. With rounds of a fixed share of the budget, a
+# search takes the same course on any number of workers, and so resumes from its journal.
+ROUNDS = 25
+LEAST_ROUND = 4
+_UNMEASURED_MISS = 1e6  # Worse than all limits missed.
+
+
+def search(
+    space: Space,
+    question: Question,
+    budget: int,
+    seed: int,
+    measure: Callable[[Sequence[Point]], Sequence[Design]],
+) -> None:
+    """Has `measure` take `budget` different points, which is fewer than the space has."""
+    objectives = 1 if question.goal else len(question.axes)
+    size = max(budget // ROUNDS, LEAST_ROUND)
+    proposer = _Proposer(space, objectives, seed, at_random=max(budget // 8, size))
+    for taken in range(0, budget, size):
+        trials = [proposer.propose() for _ in range(min(size, budget - taken))]
+        designs = measure([space[proposer.place_of(trial)] for trial in trials])
+        for trial, design in zip(trials, designs, strict=True):
+            row = design.verdict
+            costs = question.costs(row)[:objectives] if row["status"] == "ok" else [0] * objectives
+            proposer.tell(trial, costs, min(row["miss"], _UNMEASURED_MISS))
+
+
+class _Proposer:
+    """Optuna's tree-structured Parzen estimator, kept from proposing a place twice."""
+
+    def __init__(self, space: Space, objectives: int, seed: int, at_random: int) -> None:
+        import optuna
+        from optuna.distributions import CategoricalDistribution, IntDistribution
+
+        # A number is known to Optuna by its rank, so that neighbours are alike in any list.
+        self._ranks: list[list[int]] = []
+        self._distributions: dict[str, Any] = {}
+        for name, values in space.axes:
+            indices, numeric = range(len(values)), name in space.numeric_axes()
+            self._ranks.append(sorted(indices, key=values.__getitem__) if numeric else [*indices])
+            self._distributions[name] = (
+                IntDistribution(0, len(values) - 1) if numeric else CategoricalDistribution(indices)
+            )
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        with warnings.catch_warnings(
+            action="ignore", category=optuna.exceptions.ExperimentalWarning
+        ):
+            sampler = optuna.samplers.TPESampler(
+                seed=seed,
+                n_startup_trials=at_random,
+                multivariate=True,
+                constraints_func=lambda trial: [trial.user_attrs["miss"]],
+            )
+        self._study = optuna.create_study(directions=["minimize"] * objectives, sampler=sampler)
+        self._dropped = optuna.trial.TrialState.FAIL
+        self._random = random.Random(seed)
+        self._taken: set[tuple[int, ...]] = set()
+
+    def propose(self) -> Any:
+        trial = self._study.ask(self._distributions)
+        ranks = self._ranks_of(trial)
+        if ranks in self._taken:
+            self._study.tell(trial, state=self._dropped)
+            ranks = self._walk_to_new(ranks)
+            self._study.enqueue_trial(dict(zip(self._distributions, ranks, strict=True)))
+            trial = self._study.ask(self._distributions)
+        self._taken.add(ranks)
+        return trial
+
+    def place_of(self, trial: Any) -> Place:
+        return tuple(axis[r] for axis, r in zip(self._ranks, self._ranks_of(trial), strict=True))
+
+    def tell(self, trial: Any, costs: Sequence[float], miss: float) -> None:
+        trial.set_user_attr("miss", miss)
+        self._study.tell(trial, costs)
+
+    def _ranks_of(self, trial: Any) -> tuple[int, ...]:
+        return tuple(trial.params[name] for name in self._distributions)
+
+    def _walk_to_new(self, start: tuple[int, ...]) -> tuple[int, ...]:
+        """A place that is proposed again is a good one, so its neighbours are worth a look."""
+        ranks = list(start)
+        while tuple(ranks) in self._taken:
+            axis = self._random.randrange(len(ranks))
+            step = ranks[axis] + self._random.choice((-1, 1))
+            ranks[axis] = min(max(step, 0), len(self._ranks[axis]) - 1)
+        return tuple(ranks)
