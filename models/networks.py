@@ -69,6 +69,40 @@ class Detector(nn.Module):
         return x.permute(0, 2, 3, 1).reshape(x.shape[0], -1, x.shape[1] // self.anchors)
 
 
+class DeepLabV3(nn.Module):
+    """torchvision's, on MobileNetV3: its head has dilations of 12, 24 and 36."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        segmentation = torchvision.models.segmentation
+        self.network = segmentation.deeplabv3_mobilenet_v3_large(weights_backbone=None)
+        # Fitted to one value from each sample, the pooled branch's norm would blow up any other.
+        self.network.classifier[0].convs[-1][2] = nn.Identity()
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.network(x)["out"]
+
+
+class DilatedAudio(nn.Module):
+    """Gated, causal residual blocks whose dilation doubles up to 512, in the manner of WaveNet."""
+
+    def __init__(self, width: int = 32, depth: int = 10, levels: int = 16) -> None:
+        super().__init__()
+        self.stem = nn.Conv1d(1, width, 1)
+        self.dilated = nn.ModuleList(
+            nn.Conv1d(width, 2 * width, 2, dilation=2**level) for level in range(depth)
+        )
+        self.mix = nn.ModuleList(nn.Conv1d(width, width, 1) for _ in range(depth))
+        self.head = nn.Conv1d(width, levels, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.stem(x)
+        for dilated, mix in zip(self.dilated, self.mix, strict=True):
+            signal, gate = dilated(nn.functional.pad(x, (dilated.dilation[0], 0))).chunk(2, 1)
+            x = x + mix(signal.tanh() * gate.sigmoid())
+        return self.head(x.relu())
+
+
 class SuperResolution(nn.Module):
     """Doubles an image's size: a pixel shuffle gives the detail that a bilinear resize lacks."""
 

@@ -88,7 +88,9 @@ def test_a_wrong_output_fails_and_cannot_be_recorded(zoo, monkeypatch):
     assert zoo("--update")[0] == 1 and zoo.records.read_bytes() == before
 
 
-@pytest.mark.parametrize("name", ["cycles", "energy_uj", "feature_bytes", "code_bytes"])
+@pytest.mark.parametrize(
+    "name", ["cycles", "latency_ms", "energy_uj", "area_mm2", "feature_bytes", "code_bytes"]
+)
 def test_a_cost_may_fall_but_rise_only_within_the_tolerance(zoo, name):
     zoo.scale_record(name, 1.25)
     status, output = zoo()
@@ -97,6 +99,40 @@ def test_a_cost_may_fall_but_rise_only_within_the_tolerance(zoo, name):
     assert zoo()[0] == 1 and f"{name} rose" in zoo.junit("failure")[0]
     zoo.manifest.write_text("tolerance = 0.05\n" + MANIFEST)
     assert zoo()[0] == 0
+
+
+def test_power_is_recorded_and_shown_but_not_judged(zoo):
+    zoo.scale_record("power_mw", 0.5)
+    status, output = zoo()
+    assert status == 0 and "(+100.0%)" in output
+
+
+def test_results_of_the_first_release_are_compared_and_upgraded_model_by_model(root, zoo):
+    fixtures = root / "tests/fixtures"
+    manifest = (fixtures / "zoo-1.toml").read_text().replace("../..", str(root))
+    zoo.manifest.write_text(manifest)
+    shutil.copy(fixtures / "zoo-1.results.json", zoo.records)
+    old = json.loads(zoo.records.read_text())["results"]["demo"]
+    zoo.scale_record("cycles", 0.01)
+    status, output = zoo()
+    assert status == 1 and "cycles rose" in output and "(new)" in output
+
+    assert zoo("--update", "--target", "sram-edge")[0] == 0 and zoo("--target", "sram-edge")[0] == 0
+    new = json.loads(zoo.records.read_text())["results"]["demo"]
+    assert new["sram-edge"]["area_mm2"] > 0 and new["flash-tiny"] == old["flash-tiny"]
+
+
+def test_every_place_in_a_batch_is_checked(zoo, monkeypatch):
+    real = cimc.Program.run_each
+
+    def swap_the_last_two(program, samples, **options):
+        *rest, a, b = real(program, samples, **options)
+        return [*rest, b, a]
+
+    zoo.manifest.write_text(MANIFEST + "options = { batch = 6 }\n")
+    assert zoo("--update")[0] == 0
+    monkeypatch.setattr(cimc.Program, "run_each", swap_the_last_two)
+    assert zoo()[0] == 1 and "sample 4" in zoo.junit("failure")[0]
 
 
 def test_lost_accuracy_fails(zoo):
@@ -125,9 +161,9 @@ def test_a_manifest_with_a_byte_order_mark_and_crlf_reads_the_same(zoo):
 
 
 def test_results_of_a_later_format_are_left_alone(zoo):
-    zoo.records.write_text('{"format": 2}')
+    zoo.records.write_text('{"format": 3}')
     assert "newer cimc" in zoo("--update")[0]
-    assert zoo.records.read_text() == '{"format": 2}'
+    assert zoo.records.read_text() == '{"format": 3}'
 
 
 def test_a_misspelt_key_or_model_is_named(zoo):

@@ -68,13 +68,16 @@ class _Model:
     def answers(self, program: Program) -> _Answers:
         if self._answers is None:
             samples = read_samples(self.files.inputs, program.inputs)
-            exact = run_onnx(self.quantized.export_onnx(), samples)
+            filled = _fill_batch(samples, self._entry.plan.get("batch", 1))
+            exact = run_onnx(self.quantized.export_onnx(), filled)
             if self.files.expected:
                 with np.load(self.files.expected) as archive:
                     real = [dict(archive)]
             else:
                 real = run_onnx(self.files.onnx, samples, self.files.constants)
-            self._answers = _Answers(samples, exact, min(decibels(real, exact).values()))
+            self._answers = _Answers(
+                filled, exact, min(decibels(real, exact[: len(samples)]).values())
+            )
         return self._answers
 
     def check(self, target: Target, outcome: Outcome) -> None:
@@ -91,13 +94,26 @@ class _Model:
         statistics = program.statistics
         outcome.figures = {
             "cycles": statistics["cycles"],
-            "energy_uj": float(f"{statistics['energy_uj']:.6g}"),
+            "latency_ms": _rounded(statistics["latency_ms"]),
+            "energy_uj": _rounded(statistics["energy_uj"]),
+            "area_mm2": _rounded(statistics["area_mm2"]),
             "feature_bytes": statistics["dram_bytes"]["features"],
             "weight_bytes": statistics["dram_bytes"]["weights"],
             "code_bytes": statistics["code_bytes"],
             "host_ops": len(statistics["host_ops"]),
+            "power_mw": _rounded(statistics["power_mw"]),
             "snr_db": round(answers.snr_db, 1),
         }
+
+
+def _fill_batch(samples: list[Arrays], batch: int) -> list[Arrays]:
+    """With shifted copies, so that a mix-up among the samples of a batch shows."""
+    shifts = range(1, batch - len(samples) + 1)
+    return samples + [{k: np.roll(v, shift) for k, v in samples[0].items()} for shift in shifts]
+
+
+def _rounded(figure: float) -> float:
+    return float(f"{figure:.6g}")
 
 
 def check(entry: Entry, cache: Path) -> Iterator[Outcome]:

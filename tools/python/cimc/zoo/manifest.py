@@ -73,9 +73,10 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def check_format(path: Path, found: object, known: int) -> None:
-    if found != known:
+    """Earlier formats are read too."""
+    if found not in range(1, known + 1):
         remedy = "use a newer cimc" if isinstance(found, int) else f"set `format` to {known}"
-        raise Error(f"{path}: its format is {found}, and this cimc reads {known}; {remedy}")
+        raise Error(f"{path}: its format is {found!r}, and this cimc reads {known}; {remedy}")
 
 
 def _entry(path: Path, name: str, table: Any, usual_targets: list[str]) -> Entry:

@@ -9,8 +9,19 @@ from .._core import Error
 from .check import Figures, Outcome
 from .manifest import Manifest, check_format
 
-FORMAT = 1
-COSTS = ("cycles", "energy_uj", "feature_bytes", "weight_bytes", "code_bytes", "host_ops")
+FORMAT = 2
+COSTS = (
+    "cycles",
+    "latency_ms",
+    "energy_uj",
+    "area_mm2",
+    "feature_bytes",
+    "weight_bytes",
+    "code_bytes",
+    "host_ops",
+)
+FIGURES = (*COSTS, "power_mw", "snr_db")  # Power is no cost: a faster program draws more.
+_NOT_IN_FORMAT_1 = {"latency_ms", "area_mm2", "power_mw"}
 # Calibration runs in float, and its rounding differs between processors.
 SNR_TOLERANCE_DB = 6
 
@@ -25,14 +36,18 @@ def read_records(path: Path) -> Records:
         check_format(path, content.get("format"), FORMAT)
         return {
             model: {
-                target: figures and {name: +figures[name] for name in (*COSTS, "snr_db")}
-                for target, figures in targets.items()
+                target: figures and _read_figures(figures) for target, figures in targets.items()
             }
             for model, targets in content["results"].items()
         }
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         remedy = "restore it, or delete it and run with --update"
         raise Error(f"{path}: it does not hold zoo results ({error}); {remedy}") from error
+
+
+def _read_figures(figures: Figures) -> Figures:
+    """A record from format 1 stays as it is until its model runs with --update."""
+    return {n: +figures[n] for n in FIGURES if n in figures or n not in _NOT_IN_FORMAT_1}
 
 
 def update_records(path: Path, manifest: Manifest, outcomes: Iterable[Outcome]) -> None:
@@ -61,10 +76,13 @@ def compare(outcome: Outcome, records: Records, tolerance: float, judge_noise: b
         outcome.changes["cycles"] = "new"
     if not (old and new):
         return
-    for name in COSTS:
+    for name in (*COSTS, "power_mw"):
+        if name not in old:
+            outcome.changes[name] = "new"
+            continue
         if new[name] != old[name]:
             outcome.changes[name] = f"{new[name] / old[name] - 1:+.1%}" if old[name] else "from 0"
-        if new[name] > old[name] * (1 if name == "host_ops" else 1 + tolerance):
+        if name in COSTS and new[name] > old[name] * (1 if name == "host_ops" else 1 + tolerance):
             outcome.regressions.append(f"{name} rose from {old[name]:,} to {new[name]:,}")
     gain = new["snr_db"] - old["snr_db"]
     if judge_noise and abs(gain) >= 1:

@@ -6,16 +6,14 @@ from xml.etree import ElementTree
 
 from .._commands import format_table, whole_file
 from .check import Outcome
-from .records import COSTS
-
-_FIGURES = (*COSTS, "snr_db")
+from .records import FIGURES
 
 
 def to_table(outcomes: Sequence[Outcome]) -> str:
-    rows = [["model", "target", "result", *_FIGURES]]
+    rows = [["model", "target", "result", *FIGURES]]
     for outcome in outcomes:
         result = "FAILED" if outcome.failure else "exact" if outcome.figures else "does not fit"
-        cells = [_cell(outcome, name) for name in _FIGURES]
+        cells = [_cell(outcome, name) for name in FIGURES]
         rows.append([outcome.model, outcome.target, result, *cells])
     return format_table(rows, text_columns=3)
 
@@ -24,7 +22,7 @@ def _cell(outcome: Outcome, name: str) -> str:
     if not outcome.figures:
         return ""
     value, change = outcome.figures[name], outcome.changes.get(name)
-    text = f"{value:,.1f}" if isinstance(value, float) else f"{value:,}"
+    text = f"{value:,.0f}" if isinstance(value, int) or value >= 1000 else f"{value:.4g}"
     return f"{text} ({change})" if change else text
 
 
