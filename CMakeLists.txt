@@ -3,15 +3,23 @@ project(cimc VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CIMC_TESTS "Build the unit tests" ON)
 option(CIMC_PYTHON "Build the Python module" ON)
+option(CIMC_ODR_CHECK "Add the target odr_check, which needs GCC" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Stage.cmake)
+if(CIMC_ODR_CHECK)
+  include(cmake/OdrCheck.cmake)
+endif()
 
 set(CIMC_STAGES support machine ir frontend midend backend runtime tools)
 foreach(stage IN LISTS CIMC_STAGES)
   add_subdirectory(${stage})
 endforeach()
+if(CIMC_ODR_CHECK)
+  list(TRANSFORM CIMC_STAGES PREPEND cimc_ OUTPUT_VARIABLE libraries)
+  cimc_odr_check(${libraries} cimc)
+endif()
 
 if(CIMC_PYTHON)
   add_subdirectory(tools/python)
