@@ -116,7 +116,7 @@ struct Network {
   int64_t opset = 0;  // Of every host step and tail function.
   std::vector<TensorInfo> inputs, outputs;
   std::vector<std::variant<Graph, HostStep>> steps;
-  int64_t host_macs = 0;     // Of the Conv, Gemm and MatMul products in host steps.
+  int64_t host_macs = 0;     // Of all host steps.
   bool timing_only = false;  // Weights may be missing (empty), and the numbers mean nothing.
 };
 

@@ -103,10 +103,19 @@ struct HostOp {
   std::string node, op, reason;
 };
 
+/// What a host step does in one run of the model, counted from its shapes.
+struct HostWork {
+  int64_t macs = 0;          // Products, in fused and recurrent operators and in subgraphs too.
+  int64_t operations = 0;    // All other arithmetic, element by element.
+  int64_t bytes = 0;         // That its nodes read and write, weights included.
+  bool lower_bound = false;  // Some shape or count of trips depends on the data.
+};
+
 /// Operators that run through ONNX Runtime, between two stretches of accelerator work.
 struct HostStep {
   std::string model;  // A serialized ONNX model that holds all its data. It links up by names.
   std::vector<HostOp> ops;
+  HostWork work;
 };
 
 }  // namespace cimc::inline support

@@ -180,6 +180,7 @@ std::map<int32_t, HostStep> cut_host_steps(Lowering& l, const std::map<int32_t, 
     }
   }
   for (const auto& [stage, content] : contents) {
+    steps[stage].work = count_work(source, content.first);
     steps[stage].model = write_model(source, content.first, content.second);
   }
   return steps;
@@ -192,7 +193,6 @@ Network assemble(Lowering& l) {
   Network network{.name = source.name, .opset = source.opsets.at("")};
   for (const TensorId id : source.inputs) network.inputs.push_back(source[id].info());
   for (const TensorId id : source.outputs) network.outputs.push_back(source[id].info());
-  for (const HostNode& host : l.host_nodes) network.host_macs += count_macs(source, host.node);
 
   std::map<int32_t, Graph> graphs = GraphCutter(l).cut();
   auto graph = graphs.begin();
@@ -200,6 +200,7 @@ Network assemble(Lowering& l) {
     for (; graph != graphs.end() && graph->first < stage; ++graph) {
       network.steps.emplace_back(std::move(graph->second));
     }
+    network.host_macs += step.work.macs;
     network.steps.emplace_back(std::move(step));
   }
   for (; graph != graphs.end(); ++graph) network.steps.emplace_back(std::move(graph->second));

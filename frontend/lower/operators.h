@@ -8,6 +8,7 @@
 
 #include "frontend/lower/lowering.h"
 #include "frontend/source/window.h"
+#include "frontend/source/work.h"
 
 namespace cimc::inline frontend::importer {
 

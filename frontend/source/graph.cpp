@@ -42,6 +42,10 @@ bool SourceTensor::has_fixed_shape() const {
 
 TensorInfo SourceTensor::info() const { return {name, type, shape.value_or(Shape{-1})}; }
 
+bool Node::is_one_of(std::initializer_list<std::string_view> standard_ops) const {
+  return domain.empty() && std::ranges::contains(standard_ops, op);
+}
+
 bool Node::has_subgraph() const {
   return std::ranges::any_of(attributes, [](const auto& entry) {
     const auto* opaque = std::get_if<OpaqueAttribute>(&entry.second);

@@ -69,6 +69,7 @@ struct Node {
   std::vector<std::string> origins;  // The model's names for the nodes that it came from.
 
   bool is(std::string_view standard_op) const { return domain.empty() && op == standard_op; }
+  bool is_one_of(std::initializer_list<std::string_view> standard_ops) const;
   bool has_subgraph() const;
   TensorId input(size_t i) const { return i < inputs.size() ? inputs[i] : kAbsent; }
   /// The inputs that are present, and what is captured.
@@ -100,6 +101,9 @@ struct SourceGraph {
   std::map<std::string, int> opsets;  // By domain; the standard one is "".
   std::deque<SourceTensor> tensors;
   std::vector<Node> nodes;  // Each comes after those that it reads.
+  /// The nodes before their opset was converted, if it was and ONNX Runtime knows the old one.
+  std::vector<Node> nodes_as_written;
+  int opset_as_written = 0;
   std::vector<TensorId> inputs, outputs;
   llvm::StringMap<TensorId> by_name;
 

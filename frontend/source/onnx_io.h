@@ -19,6 +19,9 @@ SourceGraph parse_model(std::string_view bytes, std::string name);
 /// The nodes of one branch of an If, which end in the If's outputs.
 std::vector<Node> read_branch(SourceGraph& graph, const Node& if_node, bool condition);
 
+/// One of a node's subgraphs as a graph of its own, with copies of the tensors that it captures.
+SourceGraph read_subgraph(const SourceGraph& outer, const Node& node, std::string_view attribute);
+
 enum class Constants : uint8_t { kStored, kAsInputs };
 
 /// A serialized model of `nodes`. Its inputs are whatever they read but neither make nor store.

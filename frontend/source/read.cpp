@@ -83,6 +83,13 @@ std::optional<onnx::TensorProto> take_constant(onnx::NodeProto& node) {
   return tensor;
 }
 
+onnx::GraphProto parse_subgraph(const Node& node, std::string_view name) {
+  const auto& stored = std::get<OpaqueAttribute>(node.attributes.at(std::string(name)));
+  onnx::AttributeProto attribute;
+  ensure(attribute.ParseFromString(stored.bytes), "a lost subgraph");
+  return std::move(*attribute.mutable_g());
+}
+
 }  // namespace
 
 std::set<std::string> defined_names(const onnx::GraphProto& graph) {
@@ -195,10 +202,7 @@ std::vector<Node> read_nodes(SourceGraph& graph, onnx::GraphProto& proto) {
 }
 
 std::vector<Node> read_branch(SourceGraph& graph, const Node& if_node, bool condition) {
-  const auto& stored = if_node.attributes.at(condition ? "then_branch" : "else_branch");
-  onnx::AttributeProto attribute;
-  ensure(attribute.ParseFromString(std::get<OpaqueAttribute>(stored).bytes), "a lost subgraph");
-  onnx::GraphProto& branch = *attribute.mutable_g();
+  onnx::GraphProto branch = parse_subgraph(if_node, condition ? "then_branch" : "else_branch");
   if (branch.output_size() != std::ssize(if_node.outputs) || branch.input_size() > 0) {
     graph.reject(if_node, "its branch has the wrong number of inputs or outputs");
   }
@@ -221,6 +225,27 @@ std::vector<Node> read_branch(SourceGraph& graph, const Node& if_node, bool cond
     nodes[i].name = fmt::format("{}/{}/{}", if_node.name, i, nodes[i].name);
   }
   return nodes;
+}
+
+SourceGraph read_subgraph(const SourceGraph& outer, const Node& node, std::string_view attribute) {
+  onnx::GraphProto proto = parse_subgraph(node, attribute);
+  SourceGraph graph{.path = outer.path, .opsets = outer.opsets};
+  const std::set<std::string> own = defined_names(proto);
+  for (const TensorId id : node.captured) {
+    if (own.contains(outer[id].name)) continue;
+    SourceTensor& copy = graph[graph.named(outer[id].name)] = outer[id];
+    copy.output = false;
+  }
+  for (const auto& input : proto.input()) {
+    graph.inputs.push_back(input.name().empty() ? graph.add_tensor("") : graph.named(input.name()));
+    read_type(input.type(), graph[graph.inputs.back()]);
+  }
+  graph.nodes = read_nodes(graph, proto);
+  for (const auto& output : proto.output()) {
+    const TensorId id = graph.named(output.name());
+    if (id != kAbsent && !std::exchange(graph[id].output, true)) graph.outputs.push_back(id);
+  }
+  return graph;
 }
 
 }  // namespace cimc::inline frontend::importer

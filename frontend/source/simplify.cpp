@@ -13,18 +13,15 @@
 namespace cimc::inline frontend::importer {
 namespace {
 
-using Names = std::initializer_list<std::string_view>;
-
-bool is_one_of(const Node& node, Names ops) { return std::ranges::contains(ops, node.op); }
-
 bool is_random(const Node& node) {
-  return node.op.starts_with("Random") || is_one_of(node, {"Bernoulli", "Multinomial", "Dropout"});
+  return node.op.starts_with("Random") || node.is_one_of({"Bernoulli", "Multinomial", "Dropout"});
 }
 
 bool has_data_dependent_shape(const Node& node) {
-  return node.op.ends_with("Search") ||
-         is_one_of(node, {"NonZero", "Unique", "NonMaxSuppression", "Compress", "Range", "Resize",
-                          "OneHot", "Sampling", "RemovePadding"});
+  constexpr std::string_view kOps[] = {"NonZero",  "Unique",   "NonMaxSuppression",
+                                       "Compress", "Range",    "Resize",
+                                       "OneHot",   "Sampling", "RemovePadding"};
+  return node.op.ends_with("Search") || std::ranges::contains(kOps, node.op);
 }
 
 /// Runs one node in ONNX Runtime, with zeros for the inputs that are not constants.
@@ -38,21 +35,6 @@ Tensors evaluate(const SourceGraph& graph, const Node& node) {
   }
   const std::string model = write_model(graph, {&node, 1}, node.writes(), Constants::kAsInputs);
   return Session(model, {.where = graph.where(node)}).run(inputs);
-}
-
-/// ONNX Runtime refuses SAME padding with dilation, so host steps get explicit pads too.
-void resolve_windows(SourceGraph& graph, Node& node) {
-  const auto is_fixed = [&](TensorId id) { return graph[id].has_fixed_shape(); };
-  if (!slides(node) || !std::ranges::all_of(node.reads(), is_fixed)) return;
-  const std::vector<SlidingAxis> axes = sliding_axes(graph, node);
-  if (node.text("auto_pad", "NOTSET") == "NOTSET" || node.attributes.contains("output_shape"))
-    return;
-  Shape pads;
-  for (const SlidingAxis& axis : axes) pads.push_back(axis.window.pad_before);
-  for (const SlidingAxis& axis : axes) pads.push_back(axis.pad_after);
-  if (node.text("auto_pad", "") != "VALID") node.attributes.erase("ceil_mode");
-  node.attributes.erase("auto_pad");
-  node.attributes["pads"] = pads;
 }
 
 /// Where ONNX's inference and the runtimes disagree, the runtimes are right.
@@ -179,7 +161,7 @@ void give_constant_outputs_a_node(SourceGraph& graph) {
 /// Lets an operator broadcast by itself where its other input has the full shape anyway.
 void bypass_expands(SourceGraph& graph) {
   for (Node& node : graph.nodes) {
-    if (!node.domain.empty() || !is_one_of(node, {"Add", "Sub", "Mul", "Div"})) continue;
+    if (!node.is_one_of({"Add", "Sub", "Mul", "Div"})) continue;
     for (const size_t side : {0, 1}) {
       const SourceTensor& other = graph[node.inputs[1 - side]];
       const NodeId producer = graph[node.inputs[side]].producer;
@@ -224,8 +206,7 @@ void absorb_low_pads(SourceGraph& graph) {
 }  // namespace
 
 bool only_reshapes(const Node& node) {
-  return node.domain.empty() &&
-         is_one_of(node, {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"});
+  return node.is_one_of({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"});
 }
 
 void simplify(SourceGraph& graph) {

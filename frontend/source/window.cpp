@@ -85,18 +85,31 @@ std::vector<SlidingAxis> sliding_axes(const SourceGraph& graph, const Node& node
   return axes;
 }
 
-int64_t count_macs(const SourceGraph& graph, const Node& node) {
-  const bool convolves = node.is("Conv") || node.is("ConvTranspose");
-  if (!convolves && !node.is("Gemm") && !node.is("MatMul")) return 0;
-  const SourceTensor &x = graph[node.inputs[0]], &w = graph[node.inputs[1]];
-  const SourceTensor& y = graph[node.outputs[0]];
-  if (!x.has_fixed_shape() || !w.has_fixed_shape() || !y.has_fixed_shape()) return 0;
-  if (!convolves) {
-    const int64_t depth = node.integer("transA", 0) != 0 ? x.shape->front() : x.shape->back();
-    return element_count(*y.shape) * depth;
+void resolve_windows(const SourceGraph& graph, Node& node) {
+  const bool is_other_conv =
+      node.op == "QLinearConv" || node.op == "ConvInteger" || node.op == "FusedConv";
+  if (is_other_conv && node.integer("channels_last", 0) == 0) {
+    const TensorId weights = node.input(node.op == "QLinearConv" ? 3 : 1);
+    if (node.input(0) == kAbsent || weights == kAbsent) return;
+    Node conv{node.name, "Conv", "", {node.inputs[0], weights}, {}, node.attributes};
+    resolve_windows(graph, conv);
+    node.attributes = std::move(conv.attributes);
   }
-  const int64_t filter = element_count({w.shape->begin() + 1, w.shape->end()});
-  return element_count(node.is("Conv") ? *y.shape : *x.shape) * filter;
+  const auto is_fixed = [&](TensorId id) { return graph[id].has_fixed_shape(); };
+  if (!slides(node) || !std::ranges::all_of(node.reads(), is_fixed)) return;
+  Shape pads, outputs;
+  for (const SlidingAxis& axis : sliding_axes(graph, node)) {
+    pads.insert(pads.begin() + std::ssize(outputs), axis.window.pad_before);
+    pads.push_back(axis.pad_after);
+    outputs.push_back(axis.output);
+  }
+  if (node.attributes.contains("output_shape")) {
+    node.attributes["output_shape"] = outputs;
+  } else if (const std::string auto_pad = node.text("auto_pad", "NOTSET"); auto_pad != "NOTSET") {
+    if (auto_pad != "VALID") node.attributes.erase("ceil_mode");
+    node.attributes.erase("auto_pad");
+    node.attributes["pads"] = pads;
+  }
 }
 
 }  // namespace cimc::inline frontend::importer

@@ -21,7 +21,8 @@ bool slides(const Node& node);
 /// input and weights must have fixed shapes.
 std::vector<SlidingAxis> sliding_axes(const SourceGraph& graph, const Node& node);
 
-/// The products of a Conv, ConvTranspose, Gemm or MatMul with fixed shapes; otherwise zero.
-int64_t count_macs(const SourceGraph& graph, const Node& node);
+/// Writes out what ONNX Runtime would get wrong or refuse: `auto_pad` as pads, and an
+/// `output_shape` of full rank as its spatial part. Other nodes, and open shapes, are left alone.
+void resolve_windows(const SourceGraph& graph, Node& node);
 
 }  // namespace cimc::inline frontend::importer

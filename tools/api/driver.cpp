@@ -10,6 +10,7 @@
 #include <ranges>
 
 #include "backend/generate.h"
+#include "frontend/host_share.h"
 #include "frontend/import.h"
 #include "frontend/quantize/quantize.h"
 #include "machine/target/target_checks.h"
@@ -245,6 +246,7 @@ QuantizedModel QuantizedModel::from(const ModelSource& model, const QuantizeOpti
                                      .timing_only = options.timing_only,
                                      .on_host = options.on_host});
   });
+  warn_of_host_products(network);
   if (options.must_fit) refuse_hopeless(network, *options.must_fit);
   if (reader && !options.timing_only) {
     state->calibrate(*reader);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tools/stats/host_load.h"
+#include "tools/stats/model_batch.h"
 #include "tools/stats/spans.h"
 
 namespace cimc::inline tools {
@@ -230,7 +231,7 @@ class Gatherer {
     const double cycles_per_ms = target.clock_mhz * 1e3;
     result_.host_ms = host_ms(host_load(program_), target.host);
     result_.latency_ms = ratio(result_.cycles, cycles_per_ms) + result_.host_ms;
-    result_.samples_per_second = ratio(program_.batch * 1e3, result_.latency_ms);
+    result_.samples_per_second = ratio(result_.batch * 1e3, result_.latency_ms);
     result_.energy_pj = energy(result_.events, result_.latency_ms * cycles_per_ms, target);
     result_.energy_pj.host = host_pj(result_.host_ms, target.host);
     result_.energy_uj = result_.energy_pj.total() / 1e6;
@@ -242,7 +243,7 @@ class Gatherer {
     result_.model = debug_.model;
     result_.target = target.name;
     result_.analog = target.analog.has_value();
-    result_.batch = program_.batch;
+    result_.batch = program_.batch * model_batch(program_);
     add_time_and_power();
     result_.area_mm2 = target.costs.area_mm2;
     result_.code_bytes = code_bytes(program_);

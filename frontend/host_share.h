@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace cimc::inline frontend {
+
+/// Warns of the share of the model's products that host steps do, if they do any.
+void warn_of_host_products(const Network& network);
+
+}  // namespace cimc::inline frontend
