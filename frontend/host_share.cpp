@@ -26,8 +26,8 @@ void warn_of_host_products(const Network& network) {
   const double share =
       100 * static_cast<double>(on_host) / static_cast<double>(on_host + on_arrays);
   log_warning(fmt::format(
-      "{}{:.3g}% of the model's products ({} of {} MACs) run on the host, outside the cycles; {}",
-      may_be_more ? "at least " : "", share, with_commas(on_host), with_commas(on_host + on_arrays),
+      "{:.3g}% of the model's products ({}{} of {} MACs) run on the host, outside the cycles; {}",
+      share, may_be_more ? "at least " : "", with_commas(on_host), with_commas(on_host + on_arrays),
       has_choice ? "if an If tests an input that never changes, give --constant INPUT=VALUE"
                  : "the summary lists the host's operators with their reasons"));
 }

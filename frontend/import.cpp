@@ -1,13 +1,16 @@
 #include "frontend/import.h"
 
-#include <llvm/ADT/SetVector.h>
+#include <fmt/format.h>
 
 #include "frontend/lower/operators.h"
 #include "frontend/lower/partition.h"
 #include "frontend/source/fingerprint.h"
 #include "frontend/source/inputs.h"
 #include "frontend/source/onnx_io.h"
+#include "frontend/source/reference.h"
 #include "frontend/source/simplify.h"
+#include "support/error.h"
+#include "support/log.h"
 
 namespace cimc::inline frontend {
 
@@ -46,16 +49,37 @@ const std::vector<std::string>& SourceModel::weight_files() const {
 
 Fingerprint SourceModel::fingerprint() const { return importer::fingerprint(state_->graph); }
 
-bool SourceModel::has_tensor(std::string_view name) const {
-  return state_->graph.by_name.contains(name);
+std::set<std::string, std::less<>> SourceModel::computed_tensors() const {
+  const importer::SourceGraph& graph = state_->graph;
+  std::set<std::string, std::less<>> names;
+  for (const auto& node : graph.opset_as_written > 0 ? graph.nodes_as_written : graph.nodes) {
+    for (const importer::TensorId id : node.writes()) names.insert(graph[id].name);
+  }
+  return names;
 }
 
-std::string SourceModel::serialize(const std::vector<std::string>& extra_outputs) const {
-  importer::SourceGraph graph = state_->graph;  // The copy shares the weights.
-  llvm::SetVector<importer::TensorId> outputs(llvm::from_range, graph.outputs);
-  for (const std::string& name : extra_outputs) outputs.insert(graph.by_name.at(name));
-  make_weights_unsigned(graph);
-  return write_model(graph, graph.nodes, outputs.getArrayRef());
+Session SourceModel::open_reference(const std::map<std::string, Shape>& shapes,
+                                    const std::vector<std::string>& taps, int threads) const {
+  importer::SourceGraph converted = state_->graph;  // Copies share the weights.
+  fix_input_shapes(converted, shapes);
+  importer::SourceGraph shaped = converted, as_written = converted;
+  simplify(shaped);
+  for (importer::SourceTensor& tensor : shaped.tensors) tensor.constant.reset();
+  const auto open = [&](importer::SourceGraph graph) {
+    return Session(write_reference(std::move(graph), shaped, taps),
+                   {.where = shaped.path, .optimize = true, .taps = true, .threads = threads});
+  };
+  if (as_written.opset_as_written == 0) return open(std::move(as_written));
+  undo_conversion(as_written);
+  try {
+    return open(std::move(as_written));
+  } catch (const Error&) {  // Its kernels for old opsets lack some types.
+    log_warning(
+        fmt::format("ONNX Runtime cannot load {} at its own opset, so the reference is the model "
+                    "after conversion to opset {}, and a fault of that would go unseen",
+                    shaped.path, shaped.opsets.at("")));
+    return open(std::move(converted));
+  }
 }
 
 Network SourceModel::import(const ImportOptions& options) && {

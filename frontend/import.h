@@ -3,11 +3,13 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "ir/graph.h"
 #include "support/fingerprint.h"
+#include "support/onnx/session.h"
 
 namespace cimc::inline frontend {
 
@@ -42,11 +44,13 @@ class SourceModel {
 
   Fingerprint fingerprint() const;
 
-  bool has_tensor(std::string_view name) const;
+  /// The names of the tensors that its nodes make.
+  std::set<std::string, std::less<>> computed_tensors() const;
 
-  /// The model with its data inlined and the named tensors of its own as further outputs, for a
-  /// Session.
-  std::string serialize(const std::vector<std::string>& extra_outputs = {}) const;
+  /// The model as it was written, for ONNX Runtime to run with inputs of these shapes. The session
+  /// shows each computed tensor of `taps` under its name, and may show an output twice.
+  Session open_reference(const std::map<std::string, Shape>& shapes,
+                         const std::vector<std::string>& taps, int threads) const;
 
   /// Simplifies, partitions and fuses. The weights move into the result.
   Network import(const ImportOptions& options) &&;

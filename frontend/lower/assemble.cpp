@@ -9,6 +9,7 @@
 #include "frontend/lower/operators.h"
 #include "frontend/lower/partition.h"
 #include "frontend/source/onnx_io.h"
+#include "frontend/source/runtime_spelling.h"
 
 namespace cimc::inline frontend::importer {
 namespace {
@@ -181,7 +182,8 @@ std::map<int32_t, HostStep> cut_host_steps(Lowering& l, const std::map<int32_t, 
   }
   for (const auto& [stage, content] : contents) {
     steps[stage].work = count_work(source, content.first);
-    steps[stage].model = write_model(source, content.first, content.second);
+    steps[stage].model =
+        write_model(source, spell_for_runtime(source, content.first), content.second);
   }
   return steps;
 }

@@ -85,7 +85,6 @@ constexpr Operator kOperators[] = {
     table("Softplus"),
     table("Softsign"),
     table("Sqrt"),
-    table("Swish"),
     table("Tanh"),
     table("ThresholdedRelu"),
     table("Greater", kInside),

@@ -27,24 +27,9 @@ std::optional<int64_t> leading_zeros(const Taps& taps, int64_t size) {
   return before;
 }
 
-/// How many of each output's taps fall in `inside`.
-std::vector<int32_t> count_taps(const SlidingAxis& axis, Range inside) {
-  const Window& window = axis.window;
-  std::vector<int32_t> counts;
-  for (int64_t o = 0; o < axis.output; ++o) {
-    const int64_t first = o * window.stride - window.pad_before;
-    const auto taps_before = [&](int64_t place) {
-      return std::min(ceil_div(std::max<int64_t>(place - first, 0), window.dilation),
-                      window.kernel);
-    };
-    counts.push_back(static_cast<int32_t>(taps_before(inside.end) - taps_before(inside.begin)));
-  }
-  return counts;
-}
-
 bool has_empty_window(const Plane& plane) {
-  return std::ranges::contains(count_taps(plane.y, {0, plane.y.input}), 0) ||
-         std::ranges::contains(count_taps(plane.x, {0, plane.x.input}), 0);
+  return std::ranges::contains(count_taps(plane.y, false), 0) ||
+         std::ranges::contains(count_taps(plane.x, false), 0);
 }
 
 bool is_never_negative(const Draft& draft, const View& view) {
@@ -71,11 +56,8 @@ View add_max_pool(Draft& draft, Plane plane) {
 
 View add_average_pool(Draft& draft, Plane plane, bool counts_padding) {
   check_sum(plane.y.window.kernel, plane.x.window.kernel);
-  const auto divisors = [&](const SlidingAxis& axis) {
-    const Range padded{-axis.window.pad_before, axis.input + axis.pad_after};
-    return count_taps(axis, counts_padding ? padded : Range{0, axis.input});
-  };
-  std::vector<int32_t> rows = divisors(plane.y), cols = divisors(plane.x);
+  std::vector<int32_t> rows = count_taps(plane.y, counts_padding);
+  std::vector<int32_t> cols = count_taps(plane.x, counts_padding);
   const auto [few_rows, many_rows] = std::ranges::minmax(rows);
   const auto [few_cols, many_cols] = std::ranges::minmax(cols);
   if (few_rows == 0 || few_cols == 0) refuse("one of its windows holds only padding");

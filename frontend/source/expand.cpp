@@ -4,83 +4,12 @@
 #include <numbers>
 #include <numeric>
 
+#include "frontend/source/expansion.h"
 #include "frontend/source/onnx_io.h"
 #include "frontend/source/simplify.h"
 
 namespace cimc::inline frontend::importer {
 namespace {
-
-using Attributes = decltype(Node::attributes);
-constexpr std::string_view kMicrosoft = "com.microsoft";
-
-/// Collects the nodes that replace one node.
-class Expansion {
- public:
-  Expansion(SourceGraph& graph, const Node& node) : graph_(graph), node_(node) {}
-
-  TensorId add(std::string op, std::vector<TensorId> inputs, Attributes attributes = {}) {
-    while (inputs.back() == kAbsent) inputs.pop_back();
-    const TensorId output = graph_.add_tensor(fmt::format("{}/{}", node_.name, op));
-    nodes_.push_back({.name = graph_[output].name,
-                      .op = std::move(op),
-                      .inputs = std::move(inputs),
-                      .outputs = {output},
-                      .attributes = std::move(attributes)});
-    return output;
-  }
-
-  /// The node that does the real work keeps the name.
-  TensorId add_main(std::string op, std::vector<TensorId> inputs, Attributes attributes = {}) {
-    const TensorId output = add(std::move(op), std::move(inputs), std::move(attributes));
-    nodes_.back().name = node_.name;
-    return output;
-  }
-
-  TensorId required(size_t input) const {
-    if (node_.input(input) != kAbsent) return node_.inputs[input];
-    graph_.reject(node_, fmt::format("it lacks input {}", input));
-  }
-
-  /// Dequantizes an input, whose scale and zero point come next.
-  TensorId dequantize(size_t input, int64_t axis = 1) {
-    return add("DequantizeLinear", {required(input), required(input + 1), node_.input(input + 2)},
-               {{"axis", axis}});
-  }
-
-  /// Ends by quantizing `result` with the scale at that input and the zero point after it.
-  std::vector<Node> quantize(TensorId result, size_t scale, TensorId typed_like) {
-    TensorId zero = node_.input(scale + 1);
-    if (zero == kAbsent && graph_[typed_like].type == DType::kInt8) {
-      zero = graph_.add_constant(node_.name + "/zero", Tensor::zeros(DType::kInt8, {}));
-    }
-    add("QuantizeLinear", {result, required(scale), zero});
-    return finish();
-  }
-
-  TensorId scalar(float value, TensorId typed_like) {
-    const Tensor tensor = make_tensor(DType::kFloat32, {}, std::vector{value});
-    const DType type = graph_[typed_like].type;
-    return graph_.add_constant(node_.name + "/scalar",
-                               is_float(type) ? cast(tensor, type) : tensor);
-  }
-
-  /// The node's attributes of these names.
-  Attributes keep(std::initializer_list<std::string_view> names) const {
-    Attributes kept = node_.attributes;
-    std::erase_if(kept, [&](auto& entry) { return !std::ranges::contains(names, entry.first); });
-    return kept;
-  }
-
-  std::vector<Node> finish() {
-    nodes_.back().outputs = {node_.outputs[0]};
-    return std::move(nodes_);
-  }
-
- private:
-  SourceGraph& graph_;
-  const Node& node_;
-  std::vector<Node> nodes_;
-};
 
 int64_t rank_of(const SourceGraph& graph, TensorId id) {
   return graph[id].shape ? std::ssize(*graph[id].shape) : 0;
@@ -157,43 +86,49 @@ std::vector<Node> expand_gelu(SourceGraph& graph, const Node& node) {
   return e.finish();
 }
 
-std::vector<Node> expand_quick_gelu(SourceGraph& graph, const Node& node) {
+/// FusedConv and FusedGemm are what ONNX Runtime's optimizer saves. The first lists its
+/// activation's parameters, and the second names each with a prefix.
+std::vector<Node> expand_fused(SourceGraph& graph, const Node& node) {
+  constexpr std::string_view kPrefix = "activation_";
   Expansion e(graph, node);
-  const TensorId x = e.required(0), steepness = e.scalar(node.real("alpha", 1.702F), x);
-  e.add("Mul", {x, e.add_main("Sigmoid", {e.add("Mul", {x, steepness})})});
+  const std::string activation = node.text("activation", "Identity");
+  const std::vector<float> listed = node.reals("activation_params");
+  Attributes own, named;
+  for (const auto& [key, value] : node.attributes) {
+    if (key == "activation" || key == "activation_params") continue;
+    (key.starts_with(kPrefix) ? named[key.substr(kPrefix.size())] : own[key]) = value;
+  }
+  const TensorId x = e.required(0);
+  TensorId y =
+      e.add_main(node.op == "FusedConv" ? "Conv" : "Gemm", {x, e.required(1), node.input(2)}, own);
+  if (node.input(3) != kAbsent) y = e.add("Add", {y, node.inputs[3]});
+  if (activation == "Clip" && listed.size() == 2) {
+    e.add("Clip", {y, e.scalar(listed[0], x), e.scalar(listed[1], x)});
+  } else {
+    if (!listed.empty()) named["alpha"] = listed[0];
+    if (listed.size() > 1) named["beta"] = listed[1];
+    e.add(activation, {y}, named);
+  }
   return e.finish();
 }
 
-/// FusedConv and FusedGemm are what ONNX Runtime's optimizer saves.
-std::optional<std::vector<Node>> expand_fused(SourceGraph& graph, const Node& node) {
+/// With weights, a FusedMatMul belongs on the arrays.
+std::optional<std::vector<Node>> expand_fused_matmul(SourceGraph& graph, const Node& node) {
   Expansion e(graph, node);
-  const std::string activation = node.text("activation", "Identity");
-  std::vector<float> parameters = node.reals("activation_params");
-  for (const char* key : {"activation_alpha", "activation_beta"}) {
-    if (node.attributes.contains(key)) parameters.push_back(node.real(key, 0));
+  std::vector<TensorId> factors{e.required(0), e.required(1)};
+  if (node.integer("transBatchA", 0) != 0 || node.integer("transBatchB", 0) != 0 ||
+      std::ranges::none_of(factors, [&](TensorId id) { return graph.is_constant(id); }) ||
+      !graph[factors[0]].shape || !graph[factors[1]].shape) {
+    return std::nullopt;
   }
-  const bool is_clip = activation == "Clip" && parameters.size() == 2;
-  const bool is_plain_activation =
-      std::ranges::contains(std::array<std::string_view, 6>{"Identity", "Relu", "Tanh", "Sigmoid",
-                                                            "LeakyRelu", "HardSigmoid"},
-                            activation);
-  if (!is_clip && !is_plain_activation) return std::nullopt;
-
-  Attributes attributes = node.attributes;
-  std::erase_if(attributes,
-                [](const auto& entry) { return entry.first.starts_with("activation"); });
-  const TensorId x = e.required(0);
-  TensorId y = e.add_main(node.op == "FusedConv" ? "Conv" : "Gemm",
-                          {x, e.required(1), node.input(2)}, attributes);
-  if (node.input(3) != kAbsent) y = e.add("Add", {y, node.inputs[3]});
-  if (is_clip) {
-    e.add("Clip", {y, e.scalar(parameters[0], x), e.scalar(parameters[1], x)});
-  } else {
-    Attributes named;
-    if (!parameters.empty()) named["alpha"] = parameters[0];
-    if (parameters.size() > 1) named["beta"] = parameters[1];
-    e.add(activation, {y}, named);
+  for (const size_t i : {0, 1}) {
+    Shape order(rank_of(graph, factors[i]));
+    if (node.integer(i == 0 ? "transA" : "transB", 0) == 0 || order.size() < 2) continue;
+    std::ranges::iota(order, 0);
+    std::swap(order[order.size() - 2], order.back());
+    factors[i] = e.add("Transpose", {factors[i]}, {{"perm", order}});
   }
+  e.add("Mul", {e.add_main("MatMul", factors), e.scalar(node.real("alpha", 1), node.inputs[0])});
   return e.finish();
 }
 
@@ -246,13 +181,30 @@ constexpr ExpandedOperator kExpanded[] = {
     {"com.microsoft.QuickGelu", "a table in a layer's epilogue"},
     {"com.microsoft.FusedConv", "Conv and its activation"},
     {"com.microsoft.FusedGemm", "Gemm and its activation"},
+    {"com.microsoft.FusedMatMul", "MatMul, if one factor is a constant"},
+    {"Swish", "a table in a layer's epilogue"},
+    {"ScaledTanh", "a table in a layer's epilogue"},
+    {"ParametricSoftplus", "a table in a layer's epilogue"},
+    {"ImageScaler", "part of a layer's epilogue"},
+    {"Affine", "part of a layer's epilogue"},
+    {"Scale", "part of a layer's epilogue"},
+    {"Crop", "Slice"},
+    {"DynamicSlice", "Slice"},
+    {"CastLike", "Cast"},
     {"ConvInteger", "Conv, if it follows DynamicQuantizeLinear"},
     {"MatMulInteger", "MatMul, if it follows DynamicQuantizeLinear"},
     {"Dropout", "nothing, outside training"},
-    {"If", "one of its branches, if the condition depends on shapes alone"},
+    {"If", "one of its branches, if the condition depends on shapes and constants alone"},
 };
 
 }  // namespace
+
+std::vector<Node> expand_swish(SourceGraph& graph, const Node& node, float steepness) {
+  Expansion e(graph, node);
+  const TensorId x = e.required(0);
+  e.add("Mul", {x, e.add_main("Sigmoid", {e.add("Mul", {x, e.scalar(steepness, x)})})});
+  return e.finish();
+}
 
 void make_weights_unsigned(SourceGraph& graph) {
   const auto holds = [&](TensorId id, DType type) {
@@ -279,7 +231,9 @@ std::optional<std::vector<Node>> expand(SourceGraph& graph, const Node& node) {
   const bool microsoft = node.domain == kMicrosoft;
   if ((!microsoft && !node.domain.empty()) || node.outputs.empty()) return std::nullopt;
 
-  if (microsoft && node.op == "QuickGelu") return expand_quick_gelu(graph, node);
+  if (microsoft && node.op == "QuickGelu")
+    return expand_swish(graph, node, node.real("alpha", 1.702F));
+  if (microsoft && node.op == "FusedMatMul") return expand_fused_matmul(graph, node);
   if (microsoft && (node.op == "FusedConv" || node.op == "FusedGemm"))
     return expand_fused(graph, node);
   if (node.op.starts_with("QLinear")) return expand_qoperator(graph, node);
@@ -302,7 +256,7 @@ std::optional<std::vector<Node>> expand(SourceGraph& graph, const Node& node) {
   if (node.is("If") && graph.is_constant(node.inputs[0])) {
     return read_branch(graph, node, graph.integers(node.inputs[0]) != Shape{0});
   }
-  return std::nullopt;
+  return expand_rare(graph, node);
 }
 
 void undo_dynamic_quantization(SourceGraph& graph) {
@@ -334,8 +288,7 @@ void undo_dynamic_quantization(SourceGraph& graph) {
       if (node.is("ConvInteger")) {
         Shape by_filter(std::max<int64_t>(rank_of(graph, node.inputs[1]), 1), 1);
         by_filter[0] = -1;
-        const Tensor shape = make_tensor(DType::kInt64, {std::ssize(by_filter)}, by_filter);
-        zero = e.add("Reshape", {zero, graph.add_constant(node.name + "/shape", shape)});
+        zero = e.add("Reshape", {zero, e.integers(by_filter)});
       }
       weights = e.add("Sub", {weights, e.add("Cast", {zero}, to_float)});
     }

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 struct Reference {
   std::string location;
   uint64_t offset = 0;
-  std::optional<uint64_t> length;
+  uint64_t length = 0;  // Or 0 for the whole tensor, as ONNX and ONNX Runtime read it.
 };
 
 Reference read_reference(const onnx::TensorProto& tensor, const std::string& where) {
@@ -68,8 +68,8 @@ std::string read_bytes(const fs::path& file, const Reference& reference,
   const auto type = static_cast<DType>(tensor.data_type());
   const Shape shape(tensor.dims().begin(), tensor.dims().end());
   check_size(shape, false, file.string());
-  const uint64_t length =
-      reference.length.value_or(is_plain(type) ? element_count(shape) * byte_size(type) : left);
+  const uint64_t whole = is_plain(type) ? element_count(shape) * byte_size(type) : left;
+  const uint64_t length = reference.length > 0 ? reference.length : whole;
   if (length > left) {
     throw Error(file.string(),
                 fmt::format("it has {} bytes, but tensor '{}' needs {} from offset {}", size,
@@ -100,6 +100,12 @@ std::set<fs::path> load_external_data(onnx::ModelProto& model, const std::string
   std::set<fs::path> files;
   for_each_tensor(model, [&](onnx::TensorProto& tensor) {
     if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
+    const auto take = [&](std::string bytes) {
+      tensor.set_raw_data(std::move(bytes));
+      tensor.clear_data_location();
+      tensor.clear_external_data();
+    };
+    if (std::ranges::contains(tensor.dims(), 0)) return take("");
     const Reference reference = read_reference(tensor, where);
     if (!model_path) {
       throw Error(where, fmt::format("its weights are in the file '{}'", reference.location),
@@ -108,11 +114,8 @@ std::set<fs::path> load_external_data(onnx::ModelProto& model, const std::string
     const fs::path file = resolve(*model_path, reference.location);
     const bool exists = fs::is_regular_file(file);
     if (exists && !is_lfs_pointer(file)) {
-      tensor.set_raw_data(read_bytes(file, reference, tensor));
       files.insert(file);
-      tensor.clear_data_location();
-      tensor.clear_external_data();
-      return;
+      return take(read_bytes(file, reference, tensor));
     }
     if (allow_missing && !decides_shapes(tensor)) return;
     throw Error(

@@ -26,7 +26,7 @@ void apply_shape(const SourceGraph& graph, SourceTensor& input, const Shape& giv
   const auto agrees = [](int64_t declared, int64_t size) {
     return declared <= 0 || declared == size;
   };
-  if (!std::ranges::all_of(given, [](int64_t size) { return size > 0; }) ||
+  if (!std::ranges::all_of(given, [](int64_t size) { return size >= 0; }) ||
       (input.shape && !std::ranges::equal(*input.shape, given, agrees))) {
     throw Error(graph.path,
                 fmt::format("input '{}' has shape {}, which cannot be {}", input.name,

@@ -95,14 +95,13 @@ void make_names_unique(std::vector<Node>& nodes) {
   }
 }
 
-/// Before opset 11, a nearest Resize rounds down where it grows and up where it shrinks.
-void round_up_where_shrinking(SourceGraph& graph) {
-  for (Node& node : graph.nodes) {
-    if (!node.is("Resize") || !graph.is_constant(node.input(2))) continue;
-    if (std::ranges::any_of(graph.floats(node.input(2)), [](float scale) { return scale < 1; })) {
-      node.attributes["nearest_mode"] = std::string("ceil");
-    }
-  }
+void keep_as_written(SourceGraph& graph, const onnx::ModelProto& model) {
+  const int64_t opset = standard_opset(model);
+  if (opset < kOldestRuntimeOpset || opset >= kOldestOpset) return;
+  onnx::GraphProto copy;
+  *copy.mutable_node() = model.graph().node();
+  graph.nodes_as_written = read_nodes(graph, copy);
+  graph.opset_as_written = static_cast<int>(opset);
 }
 
 SourceGraph to_graph(onnx::ModelProto model, std::string name, std::string where) {
@@ -113,14 +112,14 @@ SourceGraph to_graph(onnx::ModelProto model, std::string name, std::string where
   lift_constant_nodes(*model.mutable_graph());
   read_interface(graph, model.graph());
   set_weights_aside(graph, *model.mutable_graph());
-  const bool has_old_resize = standard_opset(model) < 11;
   normalize(model, graph.path);
+  keep_as_written(graph, model);
+  convert_opset(model, graph.path);
   for (const auto& opset : model.opset_import()) {
     graph.opsets[opset.domain()] = static_cast<int>(opset.version());
   }
   graph.nodes = read_nodes(graph, *model.mutable_graph());
   make_names_unique(graph.nodes);
-  if (has_old_resize) round_up_where_shrinking(graph);
   return graph;
 }
 

@@ -128,9 +128,12 @@ void check_nodes(const onnx::ModelProto& model, const std::string& where) {
   context.set_opset_imports(opsets);
   for (const onnx::NodeProto& node : model.graph().node()) {
     const auto opset = opsets.find(node.domain());
-    if (opset != opsets.end() &&
-        !onnx::OpSchemaRegistry::Schema(node.op_type(), opset->second, node.domain())) {
-      continue;
+    if (opset != opsets.end()) {
+      const auto* schema =
+          onnx::OpSchemaRegistry::Schema(node.op_type(), opset->second, node.domain());
+      // Its first version was withdrawn, after exporters had begun to write it.
+      if (schema == nullptr || (schema->Deprecated() && node.op_type() == "GroupNormalization"))
+        continue;
     }
     onnx::checker::LexicalScopeContext scope;
     for (const std::string& name : captured_names(node)) scope.add(name);
@@ -189,7 +192,6 @@ void normalize(onnx::ModelProto& model, const std::string& where) {
   sort_nodes(*model.mutable_graph(), where);
   inline_functions(model, where);
   check_nodes(model, where);
-  convert_opset(model, where);
 }
 
 }  // namespace cimc::inline frontend::importer

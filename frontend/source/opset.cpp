@@ -11,9 +11,6 @@
 namespace cimc::inline frontend::importer {
 namespace {
 
-constexpr int kOldestOpset = 13;  // The exported model needs per-channel QuantizeLinear.
-constexpr int kNewestOpset = 25;  // The newest that ONNX Runtime loads.
-
 /// libonnx's converter takes quadratic time, so it gets this many nodes at once.
 constexpr int kNodesPerPiece = 512;
 
@@ -75,6 +72,7 @@ onnx::GraphProto convert_piece(onnx::ModelProto piece, int opset, Types& types) 
 void convert_in_pieces(onnx::ModelProto& model, int opset) {
   Types types = find_types(model);
   onnx::GraphProto& graph = *model.mutable_graph();
+  disguise_for_converter(graph, standard_opset(model));
   Nodes nodes;
   nodes.Swap(graph.mutable_node());
   for (int first = 0; first < nodes.size(); first += kNodesPerPiece) {
@@ -90,15 +88,6 @@ void convert_in_pieces(onnx::ModelProto& model, int opset) {
   for (auto& imported : *model.mutable_opset_import()) {
     if (imported.domain().empty()) imported.set_version(opset);
   }
-}
-
-void set_text(onnx::NodeProto& node, const std::string& name, const std::string& text) {
-  auto& attributes = *node.mutable_attribute();
-  const auto found = std::ranges::find_if(attributes, [&](auto& a) { return a.name() == name; });
-  onnx::AttributeProto& attribute = found == attributes.end() ? *attributes.Add() : *found;
-  attribute.set_name(name);
-  attribute.set_type(onnx::AttributeProto::STRING);
-  attribute.set_s(text);
 }
 
 }  // namespace
@@ -122,13 +111,7 @@ void convert_opset(onnx::ModelProto& model, const std::string& where) {
                             first_line(error.what())),
                 fmt::format("export it with an opset from {} to {}", kOldestOpset, kNewestOpset));
   }
-  if (from >= 11) return;
-  // The converter leaves an old Resize or Upsample with the defaults of opset 11, which differ.
-  for_each_node(*model.mutable_graph()->mutable_node(), [](onnx::NodeProto& node) {
-    if (node.op_type() != "Resize") return;
-    set_text(node, "coordinate_transformation_mode", "asymmetric");
-    set_text(node, "nearest_mode", "floor");
-  });
+  repair_conversion(*model.mutable_graph(), from);
 }
 
 }  // namespace cimc::inline frontend::importer

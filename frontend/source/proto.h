@@ -19,6 +19,10 @@ namespace cimc::inline frontend::importer {
 /// Constants with more elements are weights: no shape depends on their values.
 constexpr int64_t kSmallConstant = 1024;
 
+constexpr int kOldestRuntimeOpset = 7;  // That ONNX Runtime loads.
+constexpr int kOldestOpset = 13;        // The exported model needs per-channel QuantizeLinear.
+constexpr int kNewestOpset = 25;        // The newest that ONNX Runtime loads.
+
 /// How the text starts that Git LFS leaves in place of a large file.
 constexpr std::string_view kLfsSignature = "version https://git-lfs";
 
@@ -32,7 +36,12 @@ int64_t standard_opset(const onnx::ModelProto& model);
 /// Converts a checked model to the nearest opset that we work in.
 void convert_opset(onnx::ModelProto& model, const std::string& where);
 
-/// Sorts and checks the nodes, inlines functions and converts the opset.
+/// Makes nodes that libonnx's converter would refuse or miss look like ones that it handles.
+void disguise_for_converter(onnx::GraphProto& graph, int64_t opset);
+/// Undoes that after the conversion, and restores the meaning that old nodes have lost in it.
+void repair_conversion(onnx::GraphProto& graph, int64_t old_opset);
+
+/// Sorts and checks the nodes, and inlines functions.
 void normalize(onnx::ModelProto& model, const std::string& where);
 
 /// Moves `proto`'s elements into the tensor of its name.

@@ -1,11 +1,13 @@
 #include "frontend/source/simplify.h"
 
 #include <fmt/format.h>
+#include <llvm/ADT/SetVector.h>
 
 #include <algorithm>
 #include <ranges>
 
 #include "frontend/source/onnx_io.h"
+#include "frontend/source/runtime_spelling.h"
 #include "frontend/source/window.h"
 #include "support/error.h"
 #include "support/onnx/session.h"
@@ -25,15 +27,18 @@ bool has_data_dependent_shape(const Node& node) {
 }
 
 /// Runs one node in ONNX Runtime, with zeros for the inputs that are not constants.
-Tensors evaluate(const SourceGraph& graph, const Node& node) {
+Tensors evaluate(SourceGraph& graph, const Node& node) {
+  const std::vector<Node> nodes = spell_for_runtime(graph, {&node, 1});
+  llvm::SetVector<TensorId> reads;
+  for (const Node& part : nodes) reads.insert_range(part.reads());
   Tensors inputs;
-  for (const TensorId id : node.reads()) {
+  for (const TensorId id : reads) {
     const SourceTensor& tensor = graph[id];
     if (!is_plain(tensor.type)) continue;
     inputs[tensor.name] =
         tensor.constant ? graph.value(id) : Tensor::zeros(tensor.type, *tensor.shape);
   }
-  const std::string model = write_model(graph, {&node, 1}, node.writes(), Constants::kAsInputs);
+  const std::string model = write_model(graph, nodes, node.writes(), Constants::kAsInputs);
   return Session(model, {.where = graph.where(node)}).run(inputs);
 }
 
@@ -80,12 +85,57 @@ bool can_probe(const SourceGraph& graph, const Node& node, bool is_standard) {
          !has_data_dependent_shape(node) && std::ranges::all_of(node.reads(), can_feed);
 }
 
+/// The inputs whose values, and not just their shapes, decide a node's cost.
+Range deciding_inputs(const SourceGraph& graph, const Node& node) {
+  if (node.is_one_of({"If", "Loop", "ConstantOfShape"})) return {0, 1};
+  if (node.is("Range")) return {0, 3};
+  if (node.is("OneHot")) return {1, 2};
+  if (node.is("Resize")) return {2, 4};
+  const bool picks = node.is("Gather") && !graph.is_constant(node.input(0));
+  const bool shapes = node.is_one_of({"Reshape", "Squeeze", "Unsqueeze", "Slice", "Split", "Pad",
+                                      "Expand", "Tile", "TopK", "Compress"});
+  const bool reduces = node.domain.empty() && node.op.starts_with("Reduce");
+  return {1, picks || shapes || reduces ? std::ssize(node.inputs) : 1};
+}
+
+/// Weights can be made up for timing, but these cannot.
+void require_deciding_values(const SourceGraph& graph, const Node& node) {
+  const Range inputs = deciding_inputs(graph, node);
+  for (int64_t i = inputs.begin; i < inputs.end; ++i) {
+    if (!graph.is_constant(node.input(i))) continue;
+    const SourceTensor& tensor = graph[node.inputs[i]];
+    if (tensor.constant->bytes || element_count(*tensor.shape) == 0) continue;
+    throw Error(graph.where(node),
+                fmt::format("its input '{}' comes from a weight file that is missing", tensor.name),
+                "put the file beside the model, since the cycles depend on this input's values");
+  }
+}
+
+/// An integer input of one of ONNX Runtime's operators may be a length, and a run with a length of
+/// zero can crash. Its inference is safe, but only guesses the sizes of caches, which come later
+/// among the outputs. Returns whether that settled the first output.
+bool infer_by_runtime(SourceGraph& graph, const Node& node) {
+  const bool reads_integers = std::ranges::any_of(node.reads(), [&](TensorId id) {
+    return !graph.is_constant(id) &&
+           (graph[id].type == DType::kInt32 || graph[id].type == DType::kInt64);
+  });
+  if (!reads_integers) return false;
+  const std::string model = write_model(graph, {&node, 1}, node.writes(), Constants::kAsInputs);
+  const std::vector<TensorInfo> outputs = Session(model, {.where = graph.where(node)}).outputs();
+  if (outputs.empty() || outputs[0].shape.empty() || std::ranges::contains(outputs[0].shape, -1)) {
+    return false;
+  }
+  for (const TensorInfo& output : outputs) graph[graph.named(output.name)].type = output.type;
+  graph[graph.named(outputs[0].name)].shape = outputs[0].shape;
+  return true;
+}
+
 void find_shapes(SourceGraph& graph, Node& node) {
   for (const TensorId id : node.writes()) graph[id].shape.reset();  // Declared ones may be stale.
-  resolve_windows(graph, node);
+  spell_out_arguments(graph, node);
   const bool is_standard = infer_outputs(graph, node);
   if (is_standard) correct_shapes(graph, node);
-  if (can_probe(graph, node, is_standard)) {
+  if (can_probe(graph, node, is_standard) && !infer_by_runtime(graph, node)) {
     for (const auto& [name, value] : evaluate(graph, node)) {
       graph[graph.named(name)].type = value.type;
       graph[graph.named(name)].shape = value.shape;
@@ -173,36 +223,6 @@ void bypass_expands(SourceGraph& graph) {
   }
 }
 
-/// A Pad with the lowest float is how exporters spell a MaxPool's uneven padding.
-void absorb_low_pads(SourceGraph& graph) {
-  constexpr float kLowestHalf = -65504;
-  for (Node& pool : graph.nodes) {
-    if (!pool.is("MaxPool") || pool.writes().size() > 1 || pool.integer("ceil_mode", 0) != 0 ||
-        !graph[pool.inputs[0]].has_fixed_shape() || graph[pool.inputs[0]].producer == kAbsent) {
-      continue;
-    }
-    const Node& pad = graph.nodes[graph[pool.inputs[0]].producer];
-    if (!pad.is("Pad") || pad.text("mode", "constant") != "constant" || pad.input(3) != kAbsent ||
-        !graph.is_constant(pad.input(1)) || !graph.is_constant(pad.input(2)) ||
-        !std::ranges::any_of(graph.floats(pad.inputs[2]),
-                             [](float v) { return v <= kLowestHalf; })) {
-      continue;
-    }
-    const std::vector<SlidingAxis> axes = sliding_axes(graph, pool);
-    Shape pads = pool.integers("pads", Shape(2 * axes.size()));
-    bool fits = true;
-    for (const auto [i, added] : std::views::enumerate(graph.integers(pad.inputs[1]))) {
-      const size_t side = i / (axes.size() + 2), axis = i % (axes.size() + 2);
-      if (added == 0) continue;
-      fits = fits && axis >= 2 && added > 0 &&
-             (pads[side * axes.size() + axis - 2] += added) < axes[axis - 2].window.kernel;
-    }
-    if (!fits) continue;
-    pool.inputs[0] = pad.inputs[0];
-    pool.attributes["pads"] = pads;
-  }
-}
-
 }  // namespace
 
 bool only_reshapes(const Node& node) {
@@ -217,6 +237,7 @@ void simplify(SourceGraph& graph) {
   while (!waiting.empty()) {
     Node node = std::move(waiting.back());
     waiting.pop_back();
+    require_deciding_values(graph, node);
     if (std::optional<std::vector<Node>> parts = expand(graph, node)) {
       for (Node& part : *parts) {
         part.origins.append_range(node.origins);

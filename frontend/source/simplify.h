@@ -28,6 +28,9 @@ std::span<const ExpandedOperator> expanded_operators();
 /// Rewrites DynamicQuantizeLinear and its integer products as float products, to be calibrated.
 void undo_dynamic_quantization(SourceGraph& graph);
 
+/// Lets each MaxPool pad its own input, in place of a Pad with the lowest float before it.
+void absorb_low_pads(SourceGraph& graph);
+
 /// Whether the node's output has the elements of its first input, in the same order.
 bool only_reshapes(const Node& node);
 

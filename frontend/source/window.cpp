@@ -85,6 +85,22 @@ std::vector<SlidingAxis> sliding_axes(const SourceGraph& graph, const Node& node
   return axes;
 }
 
+std::vector<int32_t> count_taps(const SlidingAxis& axis, bool with_padding) {
+  const Window& window = axis.window;
+  const Range inside =
+      with_padding ? Range{-window.pad_before, axis.input + axis.pad_after} : Range{0, axis.input};
+  std::vector<int32_t> counts;
+  for (int64_t o = 0; o < axis.output; ++o) {
+    const int64_t first = o * window.stride - window.pad_before;
+    const auto taps_before = [&](int64_t place) {
+      return std::min(ceil_div(std::max<int64_t>(place - first, 0), window.dilation),
+                      window.kernel);
+    };
+    counts.push_back(static_cast<int32_t>(taps_before(inside.end) - taps_before(inside.begin)));
+  }
+  return counts;
+}
+
 void resolve_windows(const SourceGraph& graph, Node& node) {
   const bool is_other_conv =
       node.op == "QLinearConv" || node.op == "ConvInteger" || node.op == "FusedConv";

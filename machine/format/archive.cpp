@@ -27,6 +27,9 @@ struct Bulk {
   Member Owner::* member;
 };
 
+/// A member that format 1 has no place for.
+struct Unstored {};
+
 struct Anything {
   template <class T>
   operator T() const;
@@ -130,6 +133,8 @@ void show(Archive& archive, T& value, const Bulk<T, Member>& field) {
   archive.blob(field.name, &(value.*field.member));
 }
 
+void show(Archive&, auto&, Unstored) {}
+
 template <class T, class... Fields>
 void fields(Archive& archive, T& value, const Fields&... field) {
   static_assert(
@@ -180,7 +185,7 @@ CIMC_SCHEMA(Constant, F(address), Bulk{"bytes", &T::bytes});
 CIMC_SCHEMA(Segment, F(dram_bytes), Field{"input", &T::inputs}, Field{"output", &T::outputs},
             Field{"constant", &T::constants}, F(queues));
 CIMC_SCHEMA(HostOp, F(node), F(op), F(reason));
-CIMC_SCHEMA(HostStep, Bulk{"model", &T::model}, Field{"op", &T::ops});
+CIMC_SCHEMA(HostStep, Bulk{"model", &T::model}, Field{"op", &T::ops}, Unstored{/* work */});
 
 CIMC_SCHEMA(Fingerprint, F(computation), F(names));
 CIMC_SCHEMA(DebugInfo::Layer, F(name), F(kind), F(mapping), F(sources), F(input), F(output),

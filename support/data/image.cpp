@@ -125,7 +125,9 @@ Tensor read_image(const std::filesystem::path& path, const TensorInfo& input,
     }
   }
   if (!is_float(input.type)) {
-    for (float& value : out) value = std::nearbyint(value);
+    // An int8 input holds the levels less 128, as TensorFlow Lite's models have it.
+    const bool is_shifted = input.type == DType::kInt8 && how.mean.empty() && how.deviation.empty();
+    for (float& value : out) value = std::nearbyint(value) + (is_shifted ? INT8_MIN : 0);
   }
   return tensor;
 }

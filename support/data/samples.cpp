@@ -18,8 +18,7 @@ namespace {
 using Dims = std::span<const int64_t>;
 
 bool matches(Dims given, Dims wanted) {
-  return std::ranges::equal(given, wanted,
-                            [](int64_t g, int64_t w) { return w < 0 ? g > 0 : g == w; });
+  return std::ranges::equal(given, wanted, [](int64_t g, int64_t w) { return w < 0 || g == w; });
 }
 
 Shape without_ones(Dims dims) {
@@ -43,6 +42,8 @@ struct Cut {
 /// `step` is the input's shape, with a first dimension of 1 if that is a batch.
 std::optional<Cut> find_cut(Dims array, Dims step) {
   if (array.empty()) return find_cut(Shape{1}, step);
+  if (!step.empty() && step[0] == 0 && matches(array, step))
+    return Cut{0, {std::from_range, array}};
   const Dims row = array.subspan(1);
   if (!step.empty() && matches(row, step.subspan(1)) && step[0] > 0 && array[0] % step[0] == 0) {
     return Cut{step[0], joined(step[0], row)};  // Joined along the first axis.
@@ -207,18 +208,23 @@ bool SampleReader::open_next_item() {
 
 void SampleReader::open_feeds(const DataItem& item) {
   feeds_.clear();
+  const TensorInfo* counted = nullptr;
+  steps_ = 1;
   for (TensorInfo& input : inputs_) {
     const Feed& feed = feeds_.emplace_back(open_feed(item, input));
+    const bool is_empty = !input.shape.empty() && input.shape[0] == 0;
+    input.shape = feed.shape;
+    if (batch_ > 1) input.shape[0] = batch_;
+    if (is_empty) continue;  // Its array has no rows, whatever the number of samples.
     const int64_t steps = feed.array->rows() / std::max<int64_t>(feed.rows, 1);
-    if (feeds_.size() > 1 && steps != steps_) {
+    if (counted != nullptr && steps != steps_) {
       throw Error(where_,
-                  fmt::format("has {} samples for '{}' but {} for '{}'", steps_, inputs_[0].name,
+                  fmt::format("has {} samples for '{}' but {} for '{}'", steps_, counted->name,
                               steps, input.name),
                   "give each input the same number");
     }
+    counted = &input;
     steps_ = steps;
-    input.shape = feed.shape;
-    if (batch_ > 1) input.shape[0] = batch_;
   }
 }
 

@@ -115,10 +115,11 @@ Ort::SessionOptions to_ort(const SessionOptions& options) {
   result.AddConfigEntry("session.x64quantprecision", "1");
   // Fused with its QuantizeLinear, a Softmax gives results far from the model's own.
   result.AddConfigEntry("session.disable_quant_qdq", "1");
-  // One folds a zero Pad into MaxPool, whose padding is not zero. The other can swallow a Conv
-  // whose result is also an output.
-  result.AddConfigEntry("optimization.disable_specified_optimizers",
-                        "Pad_Fusion;ConvAddActivationFusion");
+  // One folds a zero Pad into MaxPool, whose padding is not zero. Another can swallow a Conv
+  // whose result is also an output. The third crashes on CastLike of a float16 constant.
+  result.AddConfigEntry(
+      "optimization.disable_specified_optimizers",
+      "Pad_Fusion;ConvAddActivationFusion;FuseFp16InitializerToFp32NodeTransformer");
   if (options.taps) result.Add(tap_domain());
   for (const auto& [name, tensor] : options.initializers) {
     std::vector<Ort::Value> values;
@@ -159,6 +160,18 @@ Session::Session(std::string_view model_bytes, const SessionOptions& options)
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
+
+std::vector<TensorInfo> Session::outputs() const {
+  std::vector<TensorInfo> infos;
+  for (size_t i = 0; i < state_->outputs.size(); ++i) {
+    const Ort::TypeInfo type = state_->session.GetOutputTypeInfo(i);
+    if (type.GetONNXType() != ONNX_TYPE_TENSOR) continue;
+    const auto tensor = type.GetTensorTypeAndShapeInfo();
+    infos.push_back(
+        {state_->outputs[i], static_cast<DType>(tensor.GetElementType()), tensor.GetShape()});
+  }
+  return infos;
+}
 
 int64_t Session::peak_run_bytes() const {
   const auto memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);

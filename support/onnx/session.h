@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/tensor.h"
 
@@ -44,6 +45,9 @@ class Session {
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();
+
+  /// The outputs that are tensors, as ONNX Runtime infers them. An unknown rank shows as rank 0.
+  std::vector<TensorInfo> outputs() const;
 
   /// Takes the model's inputs from `tensors` by name, and gives all its outputs. Thread-safe.
   Tensors run(const Tensors& tensors) const;

@@ -43,7 +43,7 @@ std::pair<std::string, Tensor> read_tensor_proto(const std::filesystem::path& pa
   append_elements(proto.uint64_data(), width, tensor.bytes);
   int64_t size = width;
   for (const int64_t dim : tensor.shape) {
-    if (dim <= 0 || __builtin_mul_overflow(size, dim, &size)) refuse("is empty, or too large");
+    if (dim < 0 || __builtin_mul_overflow(size, dim, &size)) refuse("has a negative or huge size");
   }
   if (size != std::ssize(tensor.bytes)) refuse("does not hold the data that its shape needs");
   return {proto.name(), std::move(tensor)};

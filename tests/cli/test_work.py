@@ -131,7 +131,7 @@ def test_products_of_an_open_shape_are_a_lower_bound(cimc):
     kept = net.op("Compress", net.input(4, batch=9), net.input(name="c", dtype=bool), axis=0)
     stats, warnings = compile_for_timing(cimc, net.model(net.op("MatMul", kept, ones(net, 4, 5))))
     assert stats["macs"]["total"] == 20
-    assert "at least 100%" in warnings
+    assert "(at least 20 of" in warnings
 
 
 def test_no_warning_without_products_on_the_host(cimc):

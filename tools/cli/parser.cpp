@@ -55,7 +55,7 @@ Shape to_shape(std::string_view text) {
     throw CLI::ValidationError(
         "--shape", fmt::format("'{}' is not numbers with commas between, as in 1,3,224,224", text));
   }
-  return to_numbers<int64_t>(text, "--shape", 1, INT32_MAX);
+  return to_numbers<int64_t>(text, "--shape", 0, INT32_MAX);
 }
 
 std::vector<double> to_constant(Text text) {

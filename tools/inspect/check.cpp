@@ -2,12 +2,13 @@
 
 #include <fmt/format.h>
 #include <tbb/concurrent_queue.h>
-#include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <ranges>
+#include <set>
 
 #include "frontend/import.h"
 #include "support/data/labels.h"
@@ -61,13 +62,14 @@ class OutputMeter {
 
 /// The model's name for a layer's twin. In a QDQ model from ONNX Runtime it has a suffix, and
 /// without it the name is the float model's.
-std::optional<std::string> find_twin(const SourceModel& source, const DebugInfo::Layer& layer) {
+std::optional<std::string> find_twin(const std::set<std::string, std::less<>>& computed,
+                                     const DebugInfo::Layer& layer) {
   if (!layer.source) return std::nullopt;
   const std::string& name = layer.source->tensor.name;
   for (const std::string_view suffix : {"", "_DequantizeLinear_Output"}) {
     if (!name.ends_with(suffix)) continue;
     std::string stem = name.substr(0, name.size() - suffix.size());
-    if (source.has_tensor(stem)) return stem;
+    if (computed.contains(stem)) return stem;
   }
   return std::nullopt;
 }
@@ -151,18 +153,39 @@ class Checker {
       if (std::ranges::none_of(declared, takes_it)) not_the_source(source_, model_, input.name);
     }
     compare_fingerprints(source.fingerprint());
+    const auto computed = source.computed_tensors();
     for (const auto& [i, layer] : std::views::enumerate(program_.debug.layers)) {
-      if (std::optional<std::string> name = find_twin(source, layer)) {
+      if (const std::optional<std::string> name = find_twin(computed, layer)) {
+        twins_[*name].push_back(twinned_.size());
         twinned_.push_back(i);
-        twin_names_.push_back(*std::move(name));
       }
     }
-    const int threads = tbb::this_task_arena::max_concurrency();
-    return {source.serialize(twin_names_),
-            {.where = source_.string(), .optimize = true, .threads = threads}};
+    layer_noise_.resize(twinned_.size());
+    std::map<std::string, Shape> shapes;
+    for (const TensorInfo& input : program_.inputs) shapes[input.name] = input.shape;
+    return source.open_reference(shapes, {std::from_range, std::views::keys(twins_)},
+                                 tbb::this_task_arena::max_concurrency());
   }
 
-  /// Calls `compare(float model's tensors, chip's result)` for each run, in order.
+  /// The float model's outputs. Each of its other tensors meets the watched layers that stand for
+  /// it as soon as it is made, so that they are never all in memory.
+  Tensors run_float_model(const Session& session, const Tensors& sample, const SampleResult& got) {
+    TensorViews inputs;
+    for (const auto& [name, tensor] : sample) inputs[name] = TensorView::of(tensor);
+    Tensors outputs;
+    session.run(inputs, [&](const std::string& name, const TensorView& tensor) {
+      if (outputs.contains(name)) return;
+      if (got.outputs.contains(name)) outputs[name] = tensor.copy();
+      const auto twin = twins_.find(name);
+      if (got.layers.empty() || twin == twins_.end()) return;
+      for (const size_t i : twin->second) {
+        compare_layer(twinned(i), tensor.copy(), got.layers[i], layer_noise_[i]);
+      }
+    });
+    return outputs;
+  }
+
+  /// Calls `compare(float model's outputs, chip's outputs)` for each run, in order.
   template <class Compare>
   void run_both(const Session& session, SampleReader& reader, const SimulatorOptions& chip,
                 Compare compare) {
@@ -175,7 +198,7 @@ class Checker {
       Tensors sample;
       ensure(in_flight.try_pop(sample), "a result has no sample");
       if (chip.ideal) clipping.add(sample);
-      Tensors want = session.run(sample);
+      Tensors want = run_float_model(session, sample, got);
       for (auto& [name, output] : got.outputs) {
         const auto wanted = want.find(name);
         if (wanted == want.end() ||
@@ -183,16 +206,13 @@ class Checker {
           not_the_source(source_, model_, name);
         }
         drop_padding(output, reader, run);
-      }
-      Tensors want_outputs;
-      for (const std::string& name : std::views::keys(got.outputs)) {
-        drop_padding(want_outputs[name] = want.at(name), reader, run);
+        drop_padding(wanted->second, reader, run);
       }
       if (chip.ideal) {
         result_.samples += reader.real_rows(run);
         if (std::ssize(kept_) < options_.analog_samples) kept_.push_back(std::move(sample));
       }
-      compare(want, want_outputs, got);
+      compare(want, got.outputs);
       ++run;
       progress.advance();
     });
@@ -202,23 +222,17 @@ class Checker {
   void check_ideal(const Session& session, SampleReader& reader) {
     OutputMeter outputs(program_, top_);
     std::optional<TopMeter> float_top = top_;
-    std::vector<NoiseMeter> layers(twinned_.size());
     run_both(session, reader, {.ideal = true, .watched_layers = twinned_},
-             [&](const Tensors& all, const Tensors& want, const SampleResult& got) {
-               outputs.add(want, got.outputs);
+             [&](const Tensors& want, const Tensors& got) {
+               outputs.add(want, got);
                if (float_top) float_top->add(want);
-               tbb::this_task_arena::isolate([&] {
-                 tbb::parallel_for(size_t{0}, layers.size(), [&](size_t i) {
-                   compare_layer(twinned(i), all.at(twin_names_[i]), got.layers[i], layers[i]);
-                 });
-               });
              });
     result_.ideal = outputs.finish();
     if (float_top) result_.float_top1 = float_top->top1();
-    blame_layers(layers);
+    blame_layers(layer_noise_);
   }
 
-  void compare_layer(const DebugInfo::Layer& layer, const Tensor& twin, const Tensor& codes,
+  void compare_layer(const DebugInfo::Layer& layer, Tensor twin, const Tensor& codes,
                      NoiseMeter& meter) const {
     const TensorInfo& info = layer.source->tensor;
     // Another model may use the name for something else, and its codes have scales of their own.
@@ -226,8 +240,8 @@ class Checker {
         (result_.other_model && !is_float(twin.type))) {
       return;
     }
-    const Tensor want =
-        is_float(twin.type) ? cast(twin, DType::kFloat32) : decode(twin, layer.quantization);
+    const Tensor want = is_float(twin.type) ? cast(std::move(twin), DType::kFloat32)
+                                            : decode(twin, layer.quantization);
     const Tensor got = dequantize(layer, codes);
     const std::span<const float> wanted = want.as<float>(), given = got.as<float>();
     const std::vector<int64_t> indices = source_indices(layer);
@@ -266,9 +280,7 @@ class Checker {
   void check_analog(const Session& session) {
     OutputMeter outputs(program_, top_);
     run_both(session, *open_input(), chip_,
-             [&](const Tensors&, const Tensors& want, const SampleResult& got) {
-               outputs.add(want, got.outputs);
-             });
+             [&](const Tensors& want, const Tensors& got) { outputs.add(want, got); });
     result_.analog = outputs.finish();
   }
 
@@ -322,9 +334,10 @@ class Checker {
   const CheckOptions& options_;
   SimulatorOptions chip_;
   std::optional<TopMeter> top_;
-  std::vector<int64_t> twinned_;         // The layers whose outputs the source model has too.
-  std::vector<std::string> twin_names_;  // Its name for each.
-  std::vector<Tensors> kept_;            // The first few samples.
+  std::vector<int64_t> twinned_;  // The layers whose outputs the source model has too.
+  std::map<std::string, std::vector<size_t>> twins_;  // Places in that list, by its names.
+  std::vector<NoiseMeter> layer_noise_;               // In step with the list.
+  std::vector<Tensors> kept_;                         // The first few samples.
   CheckResult result_;
 };
 
