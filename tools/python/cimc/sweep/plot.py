@@ -47,7 +47,7 @@ def _draw_points(panel: Any, rows: Sequence[Row], axes: Axes) -> None:
     x, y, *more = places(_front(rows, axes))
     if more and x:
         dots = panel.scatter(x, y, 36, more[0], edgecolors="k", linewidths=0.5)
-        panel.figure.colorbar(dots, label=f"{axes[2]} on the front", pad=0.01)
+        panel.figure.colorbar(dots, label=f"{axes[2]} on the front", location="bottom", aspect=50)
     else:
         panel.plot(x, y, "k.-", linewidth=1)
 
@@ -84,6 +84,4 @@ def _add_legend(panel: Any, rows: Sequence[Row], varied: Sequence[str], axes: Ax
             star = {"marker": "*", "facecolors": "none", "edgecolors": "red"}
             panel.scatter(row[axes[0]], row[axes[1]], 300, **star, label=f"best: {label(row)}")
     title = "\n".join(["Pareto front, by", *varied])
-    panel.legend(
-        title=title, loc="upper left", bbox_to_anchor=(1.2 if axes[2:] else 1, 1), alignment="left"
-    )
+    panel.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), alignment="left")

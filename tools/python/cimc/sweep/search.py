@@ -1,18 +1,21 @@
 """Looks for the best points of a space that is too large to measure whole."""
 
+import math
 import random
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .figures import Row
 from .grid import Place, Point, Space
-from .question import Question
+from .question import Goal, Question
 from .study import Design
 
 # The points of a round are measured side by side. With rounds of a fixed share of the budget, a
 # search takes the same course on any number of workers, and so resumes from its journal.
 ROUNDS = 25
 LEAST_ROUND = 4
+_PATIENCE = 500  # Steps of a walk, after which it takes a place that cannot win.
 _UNMEASURED_MISS = 1e6  # Worse than all limits missed.
 
 
@@ -27,13 +30,37 @@ def search(
     objectives = 1 if question.goal else len(question.axes)
     size = max(budget // ROUNDS, LEAST_ROUND)
     proposer = _Proposer(space, objectives, seed, at_random=max(budget // 8, size))
+    screen = _Screen(space, question)
     for taken in range(0, budget, size):
-        trials = [proposer.propose() for _ in range(min(size, budget - taken))]
+        trials = [proposer.propose(screen.may_win) for _ in range(min(size, budget - taken))]
         designs = measure([space[proposer.place_of(trial)] for trial in trials])
         for trial, design in zip(trials, designs, strict=True):
             row = design.verdict
             costs = question.costs(row)[:objectives] if row["status"] == "ok" else [0] * objectives
             proposer.tell(trial, costs, min(row["miss"], _UNMEASURED_MISS))
+            screen.note(row)
+
+
+class _Screen:
+    """A chip's area is known without running a model, and often rules it out."""
+
+    def __init__(self, space: Space, question: Question) -> None:
+        self._space = space
+        self._limits = [limit for limit in question.limits if limit.column == "area_mm2"]
+        self._seeks_least = question.goal == Goal("area_mm2", maximize=False)
+        self._least = math.inf
+        self._areas: dict[Place, float] = {}
+
+    def note(self, row: Row) -> None:
+        if self._seeks_least and row["miss"] == 0:
+            self._least = min(self._least, row["area_mm2"])
+
+    def may_win(self, place: Place) -> bool:
+        if place not in self._areas:
+            chip = self._space[place].target
+            self._areas[place] = math.inf if isinstance(chip, str) else chip["area_mm2"]
+        area = self._areas[place]
+        return area < self._least and not any(one.miss({"area_mm2": area}) for one in self._limits)
 
 
 class _Proposer:
@@ -67,19 +94,18 @@ class _Proposer:
         self._random = random.Random(seed)
         self._taken: set[tuple[int, ...]] = set()
 
-    def propose(self) -> Any:
+    def propose(self, may_win: Callable[[Place], bool]) -> Any:
         trial = self._study.ask(self._distributions)
-        ranks = self._ranks_of(trial)
-        if ranks in self._taken:
+        ranks = self._walk_to_new(self._ranks_of(trial), may_win)
+        if ranks != self._ranks_of(trial):
             self._study.tell(trial, state=self._dropped)
-            ranks = self._walk_to_new(ranks)
             self._study.enqueue_trial(dict(zip(self._distributions, ranks, strict=True)))
             trial = self._study.ask(self._distributions)
         self._taken.add(ranks)
         return trial
 
     def place_of(self, trial: Any) -> Place:
-        return tuple(axis[r] for axis, r in zip(self._ranks, self._ranks_of(trial), strict=True))
+        return self._place_at(self._ranks_of(trial))
 
     def tell(self, trial: Any, costs: Sequence[float], miss: float) -> None:
         trial.set_user_attr("miss", miss)
@@ -88,11 +114,19 @@ class _Proposer:
     def _ranks_of(self, trial: Any) -> tuple[int, ...]:
         return tuple(trial.params[name] for name in self._distributions)
 
-    def _walk_to_new(self, start: tuple[int, ...]) -> tuple[int, ...]:
-        """A place that is proposed again is a good one, so its neighbours are worth a look."""
-        ranks = list(start)
-        while tuple(ranks) in self._taken:
+    def _place_at(self, ranks: Sequence[int]) -> Place:
+        return tuple(axis[rank] for axis, rank in zip(self._ranks, ranks, strict=True))
+
+    def _walk_to_new(
+        self, start: tuple[int, ...], may_win: Callable[[Place], bool]
+    ) -> tuple[int, ...]:
+        """A place that is proposed is a likely one, so its neighbours are the next best."""
+        ranks, steps = list(start), 0
+        while tuple(ranks) in self._taken or not (
+            steps > _PATIENCE or may_win(self._place_at(ranks))
+        ):
             axis = self._random.randrange(len(ranks))
             step = ranks[axis] + self._random.choice((-1, 1))
             ranks[axis] = min(max(step, 0), len(self._ranks[axis]) - 1)
+            steps += 1
         return tuple(ranks)
