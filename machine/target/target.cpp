@@ -14,6 +14,7 @@
 #include "machine/target/toml.h"
 #include "support/error.h"
 #include "support/overloaded.h"
+#include "support/text.h"
 
 namespace cimc::inline machine {
 namespace {
@@ -221,6 +222,7 @@ Target load_target(std::string_view name_or_file, std::span<const std::string> s
                 fmt::format("give a TOML file or one of {}", fmt::join(builtin_targets(), ", ")));
   }
   text.resize(file.gcount());
+  if (text.size() <= kMaxTargetText) text = decode_text(text);
   return parse_target(text, name_or_file, settings);
 }
 

@@ -144,3 +144,13 @@ def test_an_output_keeps_its_link_and_its_permissions(cimc, digital, out):
     assert (out / "link").is_symlink()
     assert (out / "old").stat().st_mode & 0o777 == 0o600
     assert (out / "old").read_text().startswith("<!doctype html>")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_what_powershell_saves_of_our_output_reads_the_same(cimc, digital, encoding):
+    (target := cimc.path(".toml")).write_text(cimc("targets", "pcm-64"), encoding, newline="\r\n")
+    assert cimc.json("targets", target) == cimc.json("targets", "pcm-64")
+    text = cimc("dump", digital.program, "--asm")
+    (source := cimc.path(".s")).write_text(text, encoding, newline="\r\n")
+    cimc("asm", source, "-o", again := cimc.path(".cim"))
+    assert cimc("dump", again, "--asm") == text

@@ -16,7 +16,7 @@ from .study import Design
 ROUNDS = 25
 LEAST_ROUND = 4
 _PATIENCE = 500  # Steps of a walk, after which it takes a place that cannot win.
-_UNMEASURED_MISS = 1e6  # Worse than all limits missed.
+_PENALTY = 4  # Missing a limit by 1% weighs as 2% of the goal, as a miss is half that share.
 
 
 def search(
@@ -36,9 +36,15 @@ def search(
         designs = measure([space[proposer.place_of(trial)] for trial in trials])
         for trial, design in zip(trials, designs, strict=True):
             row = design.verdict
-            costs = question.costs(row)[:objectives] if row["status"] == "ok" else [0] * objectives
-            proposer.tell(trial, costs, min(row["miss"], _UNMEASURED_MISS))
+            proposer.tell(
+                trial, _penalized(question, row)[:objectives] if row["status"] == "ok" else None
+            )
             screen.note(row)
+
+
+def _penalized(question: Question, row: Row) -> list[float]:
+    """The best design lies at a limit, so one that barely misses it is a good lead too."""
+    return [cost + abs(cost) * math.expm1(_PENALTY * row["miss"]) for cost in question.costs(row)]
 
 
 class _Screen:
@@ -87,7 +93,7 @@ class _Proposer:
                 seed=seed,
                 n_startup_trials=at_random,
                 multivariate=True,
-                constraints_func=lambda trial: [trial.user_attrs["miss"]],
+                constraints_func=lambda trial: [float(trial.user_attrs["unfit"])],
             )
         self._study = optuna.create_study(directions=["minimize"] * objectives, sampler=sampler)
         self._dropped = optuna.trial.TrialState.FAIL
@@ -107,9 +113,10 @@ class _Proposer:
     def place_of(self, trial: Any) -> Place:
         return self._place_at(self._ranks_of(trial))
 
-    def tell(self, trial: Any, costs: Sequence[float], miss: float) -> None:
-        trial.set_user_attr("miss", miss)
-        self._study.tell(trial, costs)
+    def tell(self, trial: Any, costs: Sequence[float] | None) -> None:
+        """A point that the model does not fit has no costs."""
+        trial.set_user_attr("unfit", costs is None)
+        self._study.tell(trial, costs or [0] * len(self._study.directions))
 
     def _ranks_of(self, trial: Any) -> tuple[int, ...]:
         return tuple(trial.params[name] for name in self._distributions)
