@@ -9,7 +9,7 @@
 
 namespace cimc::inline frontend {
 
-void warn_of_host_products(const Network& network) {
+void warn_of_host_products(const FloatNetwork& network) {
   int64_t on_host = 0, on_arrays = 0;
   bool may_be_more = false, has_choice = false;
   for (const auto& step : network.steps) {

@@ -4,6 +4,7 @@
 
 #include "frontend/lower/operators.h"
 #include "frontend/lower/partition.h"
+#include "frontend/quantize/prepare.h"
 #include "frontend/source/fingerprint.h"
 #include "frontend/source/inputs.h"
 #include "frontend/source/onnx_io.h"
@@ -82,13 +83,13 @@ Session SourceModel::open_reference(const std::map<std::string, Shape>& shapes,
   }
 }
 
-Network SourceModel::import(const ImportOptions& options) && {
+FloatNetwork SourceModel::import(const ImportOptions& options) && {
   const std::unique_ptr<State> state = std::move(state_);
   fix_input_shapes(state->graph, options.shapes);
   simplify(state->graph);
-  Network network = partition(state->graph, options);
+  FloatNetwork network = partition(state->graph, options);
   verify(network, "import");
-  return network;
+  return prepare(std::move(network));
 }
 
 std::vector<OperatorSupport> supported_operators() {

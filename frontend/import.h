@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
+#include "frontend/float_graph.h"
 #include "support/fingerprint.h"
 #include "support/onnx/session.h"
 
@@ -53,7 +53,7 @@ class SourceModel {
                          const std::vector<std::string>& taps, int threads) const;
 
   /// Simplifies, partitions and fuses. The weights move into the result.
-  Network import(const ImportOptions& options) &&;
+  FloatNetwork import(const ImportOptions& options) &&;
 
  private:
   struct State;

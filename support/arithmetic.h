@@ -19,13 +19,21 @@ struct Quantization {
   std::vector<float> scale;  // One for each channel.
   int32_t zero = 0;
 
-  /// Normalized pixels lie on a grid that misses 0 and differs by channel. To code them without
-  /// loss, `zero` is 0 and real = (code - origin[channel]) * scale[channel]. Only Convs read such a
-  /// value: they subtract the nearest whole code, and their biases make up the rest.
+  /// Normalized pixels lie on a grid that misses 0, and a temperature in kelvin lies far from it.
+  /// For these `zero` is 0, and real = (code - origin[channel]) * scale[channel]. A layer that
+  /// reads them subtracts the nearest 8-bit code, and its bias or shift makes up the rest.
   std::vector<float> origin;
 
+  float origin_of(int64_t channel) const {
+    return origin.empty() ? static_cast<float>(zero) : origin[channel];
+  }
   int32_t zero_of(int64_t channel) const {
-    return origin.empty() ? zero : static_cast<int32_t>(std::lround(origin[channel]));
+    if (origin.empty()) return zero;
+    return static_cast<int32_t>(std::lround(std::fmin(std::fmax(origin[channel], 0.0F), 255.0F)));
+  }
+  /// The real number that the code `zero_of(channel)` stands for.
+  double offset_of(int64_t channel) const {
+    return (zero_of(channel) - double{origin_of(channel)}) * scale[channel];
   }
 };
 
@@ -87,8 +95,8 @@ struct Resample {
 /// `order`, its elements are in the row-major order of `extent`.
 ///
 /// A float goes in as QuantizeLinear has it, saturate(round(float32(x) / scale) + zero), with any
-/// origin added before the rounding. It comes out as float(code - zero) * scale, cast to its type.
-/// A uint8 is its own code; an int8 is 128 less.
+/// origin added before the rounding. It comes out as (float(code - zero) - origin) * scale, cast to
+/// its type. A uint8 is its own code; an int8 is 128 less.
 struct Edge {
   TensorInfo tensor;
   Shape view;

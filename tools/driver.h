@@ -96,7 +96,7 @@ class QuantizedModel {
  public:
   static QuantizedModel from(const ModelSource& model, const QuantizeOptions& options);
 
-  /// Its statistics include the outputs' signal-to-noise ratio on a calibration sample.
+  /// Its statistics include the outputs' noise on samples that were held out of calibration.
   CompiledModel compile(const Target& target, const PlanOptions& options = {}) const;
 
   /// The statistics that `compile` would give, but for the noise. For sweeps: it lays out no

@@ -1,12 +1,15 @@
 // Writes the quantized network in standard ONNX operators, step for step as support/arithmetic.h
 // defines it. Each value is a tensor of codes: uint8, or float32 where a code has 16 bits.
 
+#include "frontend/export/integer_model.h"
+
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <map>
 
 #include "frontend/export/graph_writer.h"
 #include "frontend/quantize/channels.h"
-#include "frontend/quantize/quantize.h"
 #include "support/error.h"
 #include "support/overloaded.h"
 
@@ -16,7 +19,7 @@ namespace {
 /// ONNX Runtime's uint8-by-int8 kernels saturate on x86 without VNNI, so weights go out as uint8.
 constexpr uint8_t kWeightZero = 128;
 
-class IntegerWriter final : public GraphWriter {
+class IntegerWriter final : public GraphWriter<Network> {
  public:
   using GraphWriter::GraphWriter;
 
@@ -36,17 +39,19 @@ class IntegerWriter final : public GraphWriter {
   Name write_layer(const Layer& layer) override {
     const Name sums = std::visit([&](const auto& op) { return sum(layer, op); }, layer.op);
     Name v = cast(by_channel("Add", sums, layer.epilogue.bias), DType::kFloat32);
-    if (const auto* pool = std::get_if<Pool>(&layer.op)) v = divide_by_place(v, *pool);
+    if (const auto* pool = std::get_if<Pool>(&layer.op)) v = divide_by_place(v, region(), *pool);
     return finish_layer(layer, v);
   }
 
   Name sum(const Layer& layer, const Conv& conv) {
-    std::vector<uint8_t> weights(conv.codes.size());
-    std::ranges::transform(conv.codes, weights.begin(),
-                           [](int8_t code) { return static_cast<uint8_t>(code + kWeightZero); });
-    const Shape shape{output_extent(layer).channels, layer.input.channels() / conv.groups,
-                      conv.y.kernel, conv.x.kernel};
-    return convolve(layer, conv.y, conv.x, conv.groups, constant(weights, shape));
+    Name& weights = weights_[&conv];
+    if (weights.empty()) {
+      std::vector<uint8_t> codes(conv.codes.size());
+      std::ranges::transform(conv.codes, codes.begin(),
+                             [](int8_t code) { return static_cast<uint8_t>(code + kWeightZero); });
+      weights = constant(codes, weights_shape(conv));
+    }
+    return convolve(layer, conv.y, conv.x, conv.groups, weights);
   }
 
   Name sum(const Layer& layer, const Map& /*map*/) { return centered_input(layer); }
@@ -54,7 +59,7 @@ class IntegerWriter final : public GraphWriter {
   Name sum(const Layer& layer, const Pool& pool) {
     if (pool.maximum) {
       const Name floats = cast(centered_input(layer), DType::kFloat32);
-      return cast(max_pool(floats, layer, pool), DType::kInt32);
+      return cast(max_pool(floats, region(), pool), DType::kInt32);
     }
     const int64_t channels = layer.input.channels();
     const Name ones = op("Expand", {scalar<uint8_t>(kWeightZero + 1),
@@ -63,11 +68,11 @@ class IntegerWriter final : public GraphWriter {
   }
 
   Name sum(const Layer& layer, const Resample& taps) {
-    return resample(centered_input(layer), DType::kInt32, layer, taps);
+    return resample(centered_input(layer), DType::kInt32, region(), taps);
   }
 
   Name centered_input(const Layer& layer) {
-    const Name codes = cast(read(layer, layer.input), DType::kInt32);
+    const Name codes = cast(read_input(layer), DType::kInt32);
     return by_channel("Sub", codes, channel_zeros(graph(), layer.input));
   }
 
@@ -79,17 +84,17 @@ class IntegerWriter final : public GraphWriter {
                 {codes, weights, scalar(static_cast<uint8_t>(zero)), scalar(kWeightZero)},
                 attributes);
     };
-    const Frame window = frame(layer, y, x);
+    const Frame window = frame(region(), y, x);
     const std::vector<int32_t> zeros = channel_zeros(graph(), layer.input);
     if (is_uniform(zeros)) {
-      return conv_integer(crop(read(layer, layer.input), layer, window), zeros[0], window.pads);
+      return conv_integer(crop(read_input(layer), region(), window), zeros[0], window.pads);
     }
     // ConvInteger takes one zero point. So pad each channel with its own, and then take away what
     // one window full of zero points sums to.
     const auto sums_of = [&](const Name& centered) {
       return conv_integer(cast(by_channel("Add", centered, zeros), DType::kUint8), 0, Shape(4));
     };
-    const Name padded = pad(crop(centered_input(layer), layer, window), window, scalar(0));
+    const Name padded = pad(crop(centered_input(layer), region(), window), window, scalar(0));
     const Name blank = op("Expand", {scalar(0), ints({1, std::ssize(zeros), y.span(), x.span()})});
     return op("Sub", {sums_of(padded), sums_of(blank)});
   }
@@ -115,7 +120,7 @@ class IntegerWriter final : public GraphWriter {
   Name second_operand(const Layer& layer) {
     const Epilogue& epilogue = layer.epilogue;
     const std::vector<float> zeros(epilogue.operand_zero.begin(), epilogue.operand_zero.end());
-    const Name r = by_channel("Sub", cast(read(layer, layer.operand), DType::kFloat32), zeros);
+    const Name r = by_channel("Sub", cast(read_operand(layer), DType::kFloat32), zeros);
     return by_channel("Add", by_channel("Mul", r, epilogue.operand_scale), epilogue.operand_shift);
   }
 
@@ -124,16 +129,22 @@ class IntegerWriter final : public GraphWriter {
     const Name shifted = op("Add", {op("Round", {v}), scalar(static_cast<float>(zero))});
     return clamp(shifted, 0, static_cast<float>(size - 1));
   }
+
+  std::map<const Conv*, Name> weights_;  // All bands share them.
 };
 
 }  // namespace
+
+std::string integer_model(const Network& network, int64_t band_elements) {
+  return IntegerWriter(network, band_elements).write();
+}
 
 std::string export_onnx(const Network& network) {
   if (network.timing_only) {
     throw Error(network.name, "a program for timing only has no numbers to export",
                 "compile with --calib in place of --timing-only");
   }
-  return IntegerWriter(network).write();
+  return integer_model(network, std::numeric_limits<int32_t>::max());
 }
 
 }  // namespace cimc::inline frontend

@@ -227,4 +227,13 @@ std::string ModelWriter::finish(const Links& links) {
   return state_->model.SerializeAsString();
 }
 
+ModelLinks model_links(std::string_view model_bytes) {
+  onnx::ModelProto model;
+  ensure(model.ParseFromString(model_bytes), "a part of the network is an ONNX model");
+  ModelLinks links;
+  for (const auto& input : model.graph().input()) links.inputs.push_back(input.name());
+  for (const auto& output : model.graph().output()) links.outputs.push_back(output.name());
+  return links;
+}
+
 }  // namespace cimc::inline frontend

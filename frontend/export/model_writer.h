@@ -75,4 +75,10 @@ class ModelWriter {
   std::unique_ptr<State> state_;
 };
 
+/// The names of a serialized model's inputs and outputs.
+struct ModelLinks {
+  std::vector<std::string> inputs, outputs;
+};
+ModelLinks model_links(std::string_view model_bytes);
+
 }  // namespace cimc::inline frontend

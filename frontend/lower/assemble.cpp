@@ -76,7 +76,7 @@ class GraphCutter {
     }
   }
 
-  std::map<int32_t, Graph> cut() && {
+  std::map<int32_t, FloatGraph> cut() && {
     for (const ValueId id : order_) {
       if (values_[id].layer != kAbsent) add_layer(id);
     }
@@ -96,18 +96,18 @@ class GraphCutter {
 
   /// The value's number in the Graph of that stage, where it is added if it is new.
   ValueId local(ValueId id, int32_t stage) {
-    Graph& graph = graphs_[stage];
+    FloatGraph& graph = graphs_[stage];
     const auto [entry, added] = local_ids_.try_emplace({id, stage}, graph.values.size());
     if (!added) return entry->second;
     const DraftValue& draft = values_[id];
-    Value& value = graph.values.emplace_back(draft.value);
+    FloatValue& value = graph.values.emplace_back(draft.value);
     if (!value.source) value.source_channels.clear();
     if (const std::optional<Coding> coding = draft.coding()) {
-      value.quantization = {std::vector(value.extent.channels, coding->scale), coding->zero};
+      value.given = {std::vector(value.extent.channels, coding->scale), coding->zero};
     }
     const auto add_port = [&](std::vector<Port>& ports, const Edge& edge) {
       ports.push_back({entry->second, edge});
-      ports.back().edge.quantization = value.quantization;
+      ports.back().edge.quantization = value.given;
     };
     if (draft.input) {
       add_port(graph.inputs, *draft.input);
@@ -122,7 +122,7 @@ class GraphCutter {
   void add_layer(ValueId output) {
     const int32_t stage = values_[output].stage;
     DraftLayer& draft = l_.draft.layers[values_[output].layer];
-    Layer layer = std::move(draft.layer);
+    FloatLayer layer = std::move(draft.layer);
     layer.input.parts = to_parts(draft.input);
     if (!draft.operand.empty()) {
       const Extent& extent = values_[output].value.extent;
@@ -132,19 +132,21 @@ class GraphCutter {
       part.value = local(part.value, stage);
     }
     layer.output = local(output, stage);
-    if (!draft.function.empty()) layer.tail.function = write_function(l_.source, draft.function);
+    if (!draft.function.empty())
+      layer.epilogue.function = write_function(l_.source, draft.function);
     graphs_[stage].layers.push_back(std::move(layer));
   }
 
   Lowering& l_;
   std::deque<DraftValue>& values_ = l_.draft.values;
   std::vector<ValueId> order_;
-  std::map<int32_t, Graph> graphs_;
+  std::map<int32_t, FloatGraph> graphs_;
   llvm::DenseMap<std::pair<ValueId, int32_t>, ValueId> local_ids_;
 };
 
 /// Makes the host steps of all stages.
-std::map<int32_t, HostStep> cut_host_steps(Lowering& l, const std::map<int32_t, Graph>& graphs) {
+std::map<int32_t, HostStep> cut_host_steps(Lowering& l,
+                                           const std::map<int32_t, FloatGraph>& graphs) {
   SourceGraph& source = l.source;
   std::vector<int32_t> first_need(source.tensors.size(), kNever);
   std::vector<bool> leaves_step(source.tensors.size());
@@ -190,13 +192,13 @@ std::map<int32_t, HostStep> cut_host_steps(Lowering& l, const std::map<int32_t, 
 
 }  // namespace
 
-Network assemble(Lowering& l) {
+FloatNetwork assemble(Lowering& l) {
   const SourceGraph& source = l.source;
-  Network network{.name = source.name, .opset = source.opsets.at("")};
+  FloatNetwork network{.name = source.name, .opset = source.opsets.at("")};
   for (const TensorId id : source.inputs) network.inputs.push_back(source[id].info());
   for (const TensorId id : source.outputs) network.outputs.push_back(source[id].info());
 
-  std::map<int32_t, Graph> graphs = GraphCutter(l).cut();
+  std::map<int32_t, FloatGraph> graphs = GraphCutter(l).cut();
   auto graph = graphs.begin();
   for (auto& [stage, step] : cut_host_steps(l, graphs)) {
     for (; graph != graphs.end() && graph->first < stage; ++graph) {

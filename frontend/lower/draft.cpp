@@ -14,11 +14,12 @@ namespace {
 bool picks(const Resample& resample) { return resample.y.taps == 1 && resample.x.taps == 1; }
 
 /// Whether each output is one of the inputs, or zero.
-bool only_copies(const Op& op) {
-  return std::visit(Overloaded{[](const Conv&) { return false; }, [](const Map&) { return true; },
-                               [](const Pool& pool) { return pool.maximum; },
-                               [](const Resample& resample) { return picks(resample); }},
-                    op);
+bool only_copies(const FloatOp& op) {
+  return std::visit(
+      Overloaded{[](const FloatConv&) { return false; }, [](const Map&) { return true; },
+                 [](const Pool& pool) { return pool.maximum; },
+                 [](const Resample& resample) { return picks(resample); }},
+      op);
 }
 
 Taps compose(const Taps& first, Taps second) {
@@ -77,7 +78,7 @@ std::vector<int64_t> count_to(int64_t size, int64_t first) {
 }
 
 bool DraftLayer::has_tail() const {
-  const Tail& tail = layer.tail;
+  const FloatEpilogue& tail = layer.epilogue;
   return !tail.gain.empty() || !tail.shift.empty() || tail.combine != Combine::kNone ||
          !tail.slope.empty() || std::isfinite(tail.low) || std::isfinite(tail.high) ||
          !function.empty();
@@ -131,7 +132,7 @@ std::optional<Coding> Draft::common_coding(const Channels& channels) const {
   return common;
 }
 
-ValueId Draft::add_layer(Op op, const View& input, const Extent& output) {
+ValueId Draft::add_layer(FloatOp op, const View& input, const Extent& output) {
   const ValueId id = add_value(origin.name, output);
   DraftValue& value = values[id];
   value.layer = static_cast<int32_t>(layers.size());
@@ -147,10 +148,11 @@ ValueId Draft::add_layer(Op op, const View& input, const Extent& output) {
                               .output = id},
                     .input = input.channels,
                     .owns_input = input.exclusive});
+  if (!layers.back().layer.has_weights()) layers.back().layer.light_nodes = {origin.name};
   return id;
 }
 
-View Draft::add_channelwise(Op op, View input, Layout output) {
+View Draft::add_channelwise(FloatOp op, View input, Layout output) {
   const std::vector<int32_t> order = feeding_order(input.channels);
   input.channels = pick(input.channels, order);
   const ValueId id = add_layer(std::move(op), input, extent_of(output));
@@ -229,8 +231,14 @@ void Draft::note_edit(ValueId value) {
   values[value].value.source.reset();
   values[value].value.source_channels.clear();
   values[value].inherited.reset();
-  Layer& layer = layers[values[value].layer].layer;
-  if (layer.name != origin.name) layer.kind += "+" + origin.op;
+  DraftLayer& edited = layers[values[value].layer];
+  FloatLayer& layer = edited.layer;
+  if (layer.name == origin.name) return;
+  layer.kind += "+" + origin.op;
+  if (!layer.has_weights() || layer.epilogue.combine != Combine::kNone ||
+      !edited.function.empty()) {
+    layer.light_nodes.push_back(origin.name);
+  }
 }
 
 bool Draft::try_edit(const View& view, bool reach_back, TailEdit edit) {

@@ -9,9 +9,9 @@
 #include <span>
 #include <vector>
 
+#include "frontend/float_graph.h"
 #include "frontend/lower/layout.h"
 #include "frontend/source/graph.h"
-#include "ir/graph.h"
 
 namespace cimc::inline frontend::importer {
 
@@ -57,7 +57,7 @@ struct Stretch {
 };
 
 struct DraftLayer {
-  Layer layer;  // Without the parts of its operands, and without its tail's function.
+  FloatLayer layer;  // Without the parts of its operands, and without its tail's function.
   Channels input, operand;
   std::vector<Stretch> function;
   bool owns_input = false;  // Its input was an exclusive view.
@@ -66,9 +66,9 @@ struct DraftLayer {
 };
 
 struct DraftValue {
-  Value value;
+  FloatValue value;
   int32_t layer = kAbsent;
-  int32_t stage = 0;                // The earliest Graph that can have it.
+  int32_t stage = 0;                // The earliest graph that can have it.
   std::optional<Coding> given;      // By the source model.
   std::optional<Coding> inherited;  // From the values that its layer only copies from.
   std::optional<Edge> input;
@@ -98,9 +98,9 @@ class Draft {
   /// A channel of zeros, of any size.
   Channel zeros();
 
-  ValueId add_layer(Op op, const View& input, const Extent& output);
+  ValueId add_layer(FloatOp op, const View& input, const Extent& output);
   /// Adds a layer that treats each channel alone, so it may take them in any order.
-  View add_channelwise(Op op, View input, Layout output);
+  View add_channelwise(FloatOp op, View input, Layout output);
   /// Adds a Resample, which takes over the work of one that made its input.
   View add_resample(Resample resample, View input, Layout output);
 

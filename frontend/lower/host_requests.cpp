@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "frontend/lower/lossless.h"
+#include "frontend/source/work.h"
 #include "support/error.h"
 
 namespace cimc::inline frontend::importer {
@@ -36,10 +38,12 @@ bool matches(const std::string& pattern, const Node& node) {
 }  // namespace
 
 std::vector<std::string> host_requests(const SourceGraph& source, const ImportOptions& options) {
-  std::vector<std::string> reasons(source.nodes.size());
+  auto reasons = std::ranges::to<std::vector<std::string>>(reasons_to_stay_exact(source));
   for (auto [node, reason] : std::views::zip(source.nodes, reasons)) {
     const auto forced = options.forced_to_host.find(node.name);
-    if (forced != options.forced_to_host.end()) reason = forced->second;
+    // A ConvTranspose names a layer without weights too, and products stay on the arrays.
+    if (forced != options.forced_to_host.end() && count_macs(source, node) == 0)
+      reason = forced->second;
   }
   for (const std::string& pattern : options.on_host) {
     bool used = false;

@@ -11,7 +11,7 @@ namespace cimc::inline frontend::importer {
 
 constexpr std::string_view kAskedForByUser = "--on-host asks for it";
 
-/// For each node, the reason for which `options` sends it to the host; empty if they do not.
+/// For each node, why `options` or its own numbers send it to the host; empty if they do not.
 std::vector<std::string> host_requests(const SourceGraph& source, const ImportOptions& options);
 
 }  // namespace cimc::inline frontend::importer

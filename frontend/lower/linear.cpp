@@ -72,7 +72,7 @@ bool fit_scales(std::span<const float> weights, std::span<const float> scales) {
 /// match. The result lies channels first.
 View add_conv(Lowering& l, const Node& node, Plane plane, int64_t groups, const Filters& filters) {
   plane = without_padding(l.draft, std::move(plane));
-  Conv conv{.y = plane.y.window, .x = plane.x.window, .groups = groups};
+  FloatConv conv{.y = plane.y.window, .x = plane.x.window, .groups = groups};
   const Channels channels = std::exchange(plane.view.channels, {});
   const int64_t group_inputs = std::ssize(channels) / groups;
   const int64_t group_outputs = filters.outputs / groups;

@@ -119,7 +119,7 @@ void Lowering::define(TensorId id, View view) {
   const SourceTensor& tensor = source[id];
   const std::optional<Draft::Cover> whole = draft.cover(view);
   if (whole && draft.values[whole->value].layer != kAbsent) {
-    Value& value = draft.values[whole->value].value;
+    FloatValue& value = draft.values[whole->value].value;
     // A tensor of the value's own codes serves as its twin until one of real numbers comes.
     const bool has_twin = value.source && is_float(value.source->tensor.type);
     const bool holds_codes = view.coding && view.coding == draft.values[whole->value].coding();

@@ -89,7 +89,7 @@ std::optional<std::vector<float>> by_channel(const View& view, const Shape& shap
 void lower_pointwise(Lowering& l, const Node& node);
 /// Whether the node is a function of one tensor and scalar constants, element by element.
 bool is_pointwise(const SourceGraph& source, const Node& node);
-/// The stretches one after another, as Tail::function has it.
+/// The stretches one after another, as FloatEpilogue::function has it.
 std::string write_function(const SourceGraph& source, std::span<const Stretch> stretches);
 
 // quantized.cpp

@@ -67,7 +67,8 @@ bool joins_unlike(Lowering& l, const Node& node) {
   const auto is_rectified = [&](const Part& part) {
     const int32_t layer = l.draft.values[part.value].layer;
     return layer != kAbsent && l.draft.layers[layer].function.empty() &&
-           l.draft.layers[layer].layer.tail.low == 0 && l.draft.layers[layer].layer.tail.high > 1;
+           l.draft.layers[layer].layer.epilogue.low == 0 &&
+           l.draft.layers[layer].layer.epilogue.high > 1;
   };
   return !view.coding && !llvm::all_equal(parts | std::views::transform(&Part::value)) &&
          !std::ranges::all_of(parts, is_rectified);
@@ -152,7 +153,7 @@ void keep_tails_in_float(const SourceGraph& source, Placements& placements) {
 
 }  // namespace
 
-Network partition(SourceGraph& source, const ImportOptions& options) {
+FloatNetwork partition(SourceGraph& source, const ImportOptions& options) {
   Placements placements;
   for (std::string& reason : host_requests(source, options))
     placements.push_back({std::move(reason)});
@@ -172,7 +173,7 @@ Network partition(SourceGraph& source, const ImportOptions& options) {
     throw Error(source.where(host.node), fmt::format("it would run on the host: {}", host.reason),
                 "drop --strict, or use the operators that 'cimc ops' lists");
   }
-  Network network = assemble(lowering);
+  FloatNetwork network = assemble(lowering);
   network.timing_only = options.timing_only;
   for (const auto& step : network.steps) {
     // ONNX Runtime lacks some operators for some types, which must not wait for the first run.

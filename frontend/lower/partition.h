@@ -1,15 +1,15 @@
 #pragma once
 
+#include "frontend/float_graph.h"
 #include "frontend/import.h"
 #include "frontend/lower/lowering.h"
-#include "ir/graph.h"
 
 namespace cimc::inline frontend::importer {
 
 /// Decides what runs where, and lowers a simplified graph. It frees the weights that it has used.
-Network partition(SourceGraph& source, const ImportOptions& options);
+FloatNetwork partition(SourceGraph& source, const ImportOptions& options);
 
 /// Cuts a finished lowering into Graphs and host steps.
-Network assemble(Lowering& lowering);
+FloatNetwork assemble(Lowering& lowering);
 
 }  // namespace cimc::inline frontend::importer

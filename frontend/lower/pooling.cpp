@@ -36,7 +36,7 @@ bool is_never_negative(const Draft& draft, const View& view) {
   return std::ranges::all_of(to_parts(view.channels), [&](const Part& part) {
     const int32_t layer = draft.values[part.value].layer;
     return layer != kAbsent && draft.layers[layer].function.empty() &&
-           draft.layers[layer].layer.tail.low >= 0;
+           draft.layers[layer].layer.epilogue.low >= 0;
   });
 }
 

@@ -10,7 +10,9 @@ bool all_equal(std::span<const float> numbers, float value) {
   return std::ranges::all_of(numbers, [&](float number) { return number == value; });
 }
 
-bool clamps(const Tail& tail) { return std::isfinite(tail.low) || std::isfinite(tail.high); }
+bool clamps(const FloatEpilogue& tail) {
+  return std::isfinite(tail.low) || std::isfinite(tail.high);
+}
 
 /// terms = terms * gain + shift, where an empty vector is all `neutral`, before and after.
 void transform(std::vector<float>& terms, float neutral, std::span<const float> gain,
@@ -25,7 +27,7 @@ void transform(std::vector<float>& terms, float neutral, std::span<const float> 
 }  // namespace
 
 bool can_combine(const DraftLayer& layer) {
-  const Tail& tail = layer.layer.tail;
+  const FloatEpilogue& tail = layer.layer.epilogue;
   return tail.combine == Combine::kNone && tail.slope.empty() && !clamps(tail) &&
          layer.function.empty();
 }
@@ -33,7 +35,7 @@ bool can_combine(const DraftLayer& layer) {
 bool append_affine(DraftLayer& layer, std::span<const float> gain, std::span<const float> shift) {
   const bool shifts = !all_equal(shift, 0);
   if (all_equal(gain, 1) && !shifts) return true;
-  Tail& tail = layer.layer.tail;
+  FloatEpilogue& tail = layer.layer.epilogue;
   const bool keeps_signs = std::ranges::min(gain) > 0;
   const bool is_uniform = all_equal(gain, gain[0]) && all_equal(shift, shift[0]);
   const bool is_product = tail.combine == Combine::kMul || tail.combine == Combine::kDiv;
@@ -60,14 +62,14 @@ bool append_affine(DraftLayer& layer, std::span<const float> gain, std::span<con
 
 bool append_combine(DraftLayer& layer, Combine combine, Channels operand, float operand_gain) {
   if (!can_combine(layer)) return false;
-  layer.layer.tail.combine = combine;
-  if (operand_gain != 1) layer.layer.tail.operand_gain.assign(operand.size(), operand_gain);
+  layer.layer.epilogue.combine = combine;
+  if (operand_gain != 1) layer.layer.epilogue.operand_gain.assign(operand.size(), operand_gain);
   layer.operand = std::move(operand);
   return true;
 }
 
 bool append_slope(DraftLayer& layer, std::vector<float> slope) {
-  Tail& tail = layer.layer.tail;
+  FloatEpilogue& tail = layer.layer.epilogue;
   if (!tail.slope.empty() || clamps(tail) || !layer.function.empty()) return false;
   tail.slope = std::move(slope);
   return true;
@@ -75,7 +77,7 @@ bool append_slope(DraftLayer& layer, std::vector<float> slope) {
 
 bool append_clamp(DraftLayer& layer, float low, float high) {
   if (!layer.function.empty()) return false;
-  Tail& tail = layer.layer.tail;
+  FloatEpilogue& tail = layer.layer.epilogue;
   tail.low = std::min(std::max(tail.low, low), high);
   tail.high = std::min(std::max(tail.high, low), high);
   return true;

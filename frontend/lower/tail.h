@@ -1,7 +1,7 @@
 #pragma once
 
-// Appends one step to a layer's tail, if the fixed order of a Tail's steps can express that.
-// Otherwise these return false and change nothing. Vectors go by the layer's output channels.
+// Appends one step to a layer's tail, if the fixed order of a FloatEpilogue's steps can express
+// that. Otherwise these return false and change nothing. Vectors go by the layer's output channels.
 
 #include <span>
 #include <vector>

@@ -1,9 +1,12 @@
 #pragma once
 
-#include <map>
+#include <functional>
+#include <memory>
+#include <optional>
 #include <vector>
 
-#include "frontend/quantize/quantize.h"
+#include "frontend/export/bands.h"
+#include "frontend/float_graph.h"
 #include "frontend/quantize/span.h"
 
 namespace cimc::inline frontend {
@@ -21,14 +24,44 @@ struct ValueStatistics {
   std::optional<Quantization> grid;         // Of an input whose elements lie on one.
 };
 
-struct Calibration {
+struct GraphStatistics {
   int64_t samples = 0;
-  std::map<const Graph*, std::vector<ValueStatistics>> values;
-  Reference reference;
+  std::vector<ValueStatistics> values;
 };
 
-/// Runs the float network once on each sample, several at a time. The result does not depend on the
-/// number of threads.
-Calibration calibrate(const Network& network, Samples& samples);
+struct Calibration {
+  std::vector<GraphStatistics> steps;  // Empty for a host step.
+
+  /// The values that held infinity, as a mask does, while the model's outputs were sound. The
+  /// statistics are of no use unless there are none.
+  std::vector<ValueRef> infinite;
+};
+
+/// Fewer numbers than this say little of a channel's mean and variance.
+inline constexpr int64_t kLeastObservations = 8;
+
+constexpr bool shows_variation(const Extent& extent, int64_t samples) {
+  return extent.size() / extent.channels * samples >= kLeastObservations;
+}
+
+/// Runs the float network on samples, several at a time, and sums up its values. The result does
+/// not depend on the number of threads.
+class Calibrator {
+ public:
+  /// The network must outlive it.
+  explicit Calibrator(const FloatNetwork& network, int64_t band_elements = kBandElements);
+  ~Calibrator();
+
+  /// It is shown the model's outputs for each sample, in order, once the sample counts.
+  using Observer = std::function<void(int64_t index, Tensors outputs)>;
+  void add(Samples& samples, const Observer& observe = {});
+
+  /// Of the samples so far. The observer may call it.
+  Calibration result() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
 
 }  // namespace cimc::inline frontend

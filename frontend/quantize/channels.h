@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "frontend/float_graph.h"
 #include "ir/graph.h"
 
 namespace cimc::inline frontend {
@@ -40,6 +41,30 @@ inline std::vector<int32_t> channel_zeros(const Graph& graph, const Operand& ope
   }
   return zeros;
 }
+
+inline std::vector<double> channel_offsets(const Graph& graph, const Operand& operand) {
+  std::vector<double> offsets;
+  for (const auto [value, channel] : channel_sources(operand)) {
+    offsets.push_back(graph.values[value].quantization.offset_of(channel));
+  }
+  return offsets;
+}
+
+inline bool reads(const Operand& operand, ValueId id) {
+  return std::ranges::contains(operand.parts, id, &Part::value);
+}
+
+inline bool has_phases(const FloatLayer& layer) {
+  const auto* resample = std::get_if<Resample>(&layer.op);
+  return resample != nullptr && resample->phases > 1;
+}
+
+inline bool reads_one_value(const FloatLayer& layer) {
+  const auto& parts = layer.input.parts;
+  return std::ranges::count(parts, parts[0].value, &Part::value) == std::ssize(parts);
+}
+
+constexpr int32_t largest_code(int32_t bytes) { return (1 << (8 * bytes)) - 1; }
 
 /// An entry of a vector that is left empty where it would hold nothing but `neutral`.
 inline float entry(const std::vector<float>& numbers, int64_t channel, float neutral) {

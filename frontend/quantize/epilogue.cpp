@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "frontend/quantize/bounds.h"
 #include "frontend/quantize/channels.h"
 
 namespace cimc::inline frontend {
@@ -30,31 +31,34 @@ void avoid_zero_divisors(Epilogue& epilogue) {
   }
 }
 
-void set_operand(Epilogue& epilogue, const Graph& graph, const Layer& layer,
+void set_operand(Epilogue& epilogue, const Graph& graph, const FloatLayer& layer,
                  const std::vector<float>& steps) {
-  const Tail& tail = layer.tail;
+  const FloatEpilogue& tail = layer.epilogue;
   const bool is_factor = tail.combine == Combine::kMul || tail.combine == Combine::kDiv;
   epilogue.combine = tail.combine;
   for (const auto [value, channel] : channel_sources(layer.operand)) {
     const auto c = std::ssize(epilogue.operand_zero);
-    const auto& [scale, zero, origin] = graph.values[value].quantization;
-    const float step = is_factor ? 1 : steps[c];
-    epilogue.operand_zero.push_back(static_cast<uint8_t>(zero));
-    epilogue.operand_scale.push_back(scale[channel] * entry(tail.operand_gain, c, 1) / step);
-    epilogue.operand_shift.push_back(entry(tail.operand_shift, c, 0) / step);
+    const Quantization& codes = graph.values[value].quantization;
+    const float step = is_factor ? 1 : steps[c], gain = entry(tail.operand_gain, c, 1);
+    double shift = entry(tail.operand_shift, c, 0) + gain * codes.offset_of(channel);
+    // A minimum or a maximum compares with a first operand that has lost the output's offset.
+    if (!is_factor && tail.combine != Combine::kAdd) shift += output_shift(graph, layer, c);
+    epilogue.operand_zero.push_back(static_cast<uint8_t>(codes.zero_of(channel)));
+    epilogue.operand_scale.push_back(codes.scale[channel] * gain / step);
+    epilogue.operand_shift.push_back(static_cast<float>(shift) / step);
   }
   if (tail.combine == Combine::kDiv) avoid_zero_divisors(epilogue);
   drop_if_all(epilogue.operand_shift, 0);
 }
 
 /// Sets the steps up to the slope, so that they give the real result over `steps`.
-void set_linear_steps(Epilogue& epilogue, const Graph& graph, const Layer& layer, SumFormat sums,
-                      const std::vector<float>& steps) {
+void set_linear_steps(Epilogue& epilogue, const Graph& graph, const FloatLayer& layer,
+                      SumFormat sums, const std::vector<float>& steps) {
   epilogue.bias = std::move(sums.bias);
   epilogue.scale = over(std::move(sums.unit), steps);
   epilogue.shift = over(std::move(sums.shift), steps);
-  if (layer.tail.combine != Combine::kNone) set_operand(epilogue, graph, layer, steps);
-  epilogue.slope = layer.tail.slope;
+  if (layer.epilogue.combine != Combine::kNone) set_operand(epilogue, graph, layer, steps);
+  epilogue.slope = layer.epilogue.slope;
 
   // A factor after the shift could magnify it.
   const bool additive = epilogue.combine != Combine::kMul && epilogue.combine != Combine::kDiv;
@@ -64,12 +68,13 @@ void set_linear_steps(Epilogue& epilogue, const Graph& graph, const Layer& layer
   drop_if_all(epilogue.scale, 1);
 }
 
-void set_clamp(Epilogue& epilogue, const Tail& tail, const std::vector<float>& scales) {
-  const int32_t top = (1 << (8 * epilogue.bytes)) - 1;
+void set_clamp(Epilogue& epilogue, const FloatEpilogue& tail, const Quantization& output) {
+  const int32_t top = largest_code(epilogue.bytes);
   const Span codes{static_cast<float>(-epilogue.zero), static_cast<float>(top - epilogue.zero)};
   bool needed = false;
-  for (const float scale : scales) {
-    const Span bounds = codes.clamp({tail.low / scale, tail.high / scale});
+  for (const auto [c, scale] : std::views::enumerate(output.scale)) {
+    const Span steps{tail.low / scale, tail.high / scale};
+    const Span bounds = codes.clamp(steps.shifted(entry(output.origin, c, 0)));
     needed |= std::rint(bounds.low) != codes.low || std::rint(bounds.high) != codes.high;
     epilogue.low.push_back(bounds.low);
     epilogue.high.push_back(bounds.high);
@@ -77,21 +82,24 @@ void set_clamp(Epilogue& epilogue, const Tail& tail, const std::vector<float>& s
   if (!needed) epilogue.low = epilogue.high = {};  // Saturation does the same.
 }
 
-void set_table(Epilogue& epilogue, LookupTable table, const std::vector<float>& scales) {
+void set_table(Epilogue& epilogue, LookupTable table, const Quantization& output) {
+  const std::vector<float>& scales = output.scale;
   epilogue.table = std::move(table.entries);
   epilogue.table_zero = table.zero;
   const Span bounds = Span{}.widened(std::ranges::max(scales) * (UINT16_MAX + 1));
   const bool uniform = is_uniform(scales);
-  for (float& value : epilogue.table) value = bounds.clamp(value) / (uniform ? scales[0] : 1);
+  const float shift = entry(output.origin, 0, 0) * scales[0];
+  for (float& value : epilogue.table)
+    value = bounds.clamp(value + shift) / (uniform ? scales[0] : 1);
   if (!uniform) epilogue.table_scale = over(std::vector(scales.size(), 1.0F), scales);
 }
 
 /// A function of one 8-bit tensor has an exact table, with the input's code as its index.
-std::optional<LookupTable> table_by_code(const Graph& graph, const Layer& layer,
-                                         const SumFormat& sums, const Curve& curve) {
+std::optional<LookupTable> table_by_code(const Graph& graph, const FloatLayer& layer,
+                                         const SumFormat& sums, const LutBuilder& lut) {
   const std::vector<int32_t> zeros = channel_zeros(graph, layer.input);
-  if (!std::holds_alternative<Map>(layer.op) || layer.tail.combine != Combine::kNone ||
-      !layer.tail.slope.empty() || !is_uniform(zeros) || !is_uniform(sums.unit) ||
+  if (!std::holds_alternative<Map>(layer.op) || layer.epilogue.combine != Combine::kNone ||
+      !layer.epilogue.slope.empty() || !is_uniform(zeros) || !is_uniform(sums.unit) ||
       !is_uniform(sums.shift)) {
     return std::nullopt;
   }
@@ -99,28 +107,43 @@ std::optional<LookupTable> table_by_code(const Graph& graph, const Layer& layer,
   for (int32_t code = 0; code <= UINT8_MAX; ++code) {
     points.push_back(static_cast<float>(code - zeros[0]) * sums.unit[0] + sums.shift[0]);
   }
-  return LookupTable{.entries = curve.at(points), .zero = zeros[0]};
+  return LookupTable{.entries = lut.at(points), .zero = zeros[0]};
 }
 
 }  // namespace
 
-Epilogue quantize_tail(const Graph& graph, const Layer& layer, SumFormat sums, const Curve* curve) {
+SumFormat unweighted_sums(const Graph& graph, const FloatLayer& layer) {
+  const int64_t channels = graph.values[layer.output].extent.channels;
+  SumFormat format{.unit = channel_scales(graph, layer.input)};
+  format.unit.resize(channels, format.unit[0]);
+  std::vector<double> offsets = channel_offsets(graph, layer.input);
+  offsets.resize(channels);
+  const float taps = amplification(layer.op);
+  for (int64_t c = 0; c < channels; ++c) {
+    const float gain = entry(layer.epilogue.gain, c, 1);
+    format.unit[c] *= gain;
+    format.shift.push_back(static_cast<float>(entry(layer.epilogue.shift, c, 0) +
+                                              offsets[c] * taps * gain +
+                                              output_shift(graph, layer, c)));
+  }
+  return format;
+}
+
+Epilogue quantize_epilogue(const Graph& graph, const FloatLayer& layer, SumFormat sums,
+                           const LutBuilder* lut) {
   const Value& output = graph.values[layer.output];
   const std::vector<float>& scales = output.quantization.scale;
   Epilogue epilogue{.zero = output.quantization.zero, .bytes = output.bytes};
-  if (curve == nullptr) {
-    for (const auto [c, origin] : std::views::enumerate(output.quantization.origin)) {
-      sums.shift[c] += origin * scales[c];
-    }
+  if (lut == nullptr) {
     set_linear_steps(epilogue, graph, layer, std::move(sums), scales);
-    set_clamp(epilogue, layer.tail, scales);
-  } else if (std::optional<LookupTable> exact = table_by_code(graph, layer, sums, *curve)) {
-    set_table(epilogue, std::move(*exact), scales);
+    set_clamp(epilogue, layer.epilogue, output.quantization);
+  } else if (std::optional<LookupTable> exact = table_by_code(graph, layer, sums, *lut)) {
+    set_table(epilogue, std::move(*exact), output.quantization);
   } else {
-    LookupTable table = curve->tabulate(output);  // It includes the clamp.
+    LookupTable table = lut->tabulate(output);  // It includes the clamp.
     set_linear_steps(epilogue, graph, layer, std::move(sums),
                      std::vector(scales.size(), table.step));
-    set_table(epilogue, std::move(table), scales);
+    set_table(epilogue, std::move(table), output.quantization);
   }
   return epilogue;
 }

@@ -1,13 +1,17 @@
 #pragma once
 
-#include "frontend/quantize/curve.h"
+#include "frontend/quantize/lut.h"
 #include "frontend/quantize/weights.h"
 #include "ir/graph.h"
 
 namespace cimc::inline frontend {
 
-/// The layer's tail as an epilogue, without the steps that would change nothing. Its inputs and its
-/// output are quantized. `curve` is null unless the tail has a function.
-Epilogue quantize_tail(const Graph& graph, const Layer& layer, SumFormat sums, const Curve* curve);
+/// What the sums stand for where the operator has no weights.
+SumFormat unweighted_sums(const Graph& graph, const FloatLayer& layer);
+
+/// The layer's tail in codes, without the steps that would change nothing. Its inputs and its
+/// output are quantized. `lut` is null unless the tail has a function.
+Epilogue quantize_epilogue(const Graph& graph, const FloatLayer& layer, SumFormat sums,
+                           const LutBuilder* lut);
 
 }  // namespace cimc::inline frontend

@@ -8,7 +8,7 @@
 namespace cimc::inline frontend {
 
 /// What the errors of one channel cost, for each unit of their square.
-struct Stakes {
+struct ErrorWeights {
   double clipping = 0, rounding = 0;
 };
 
@@ -18,6 +18,7 @@ struct Stakes {
 /// and late channels in few. So each value gets the margins that would have served best had each
 /// calibration sample in turn been the unseen one.
 Spans expected_spans(const std::vector<ChannelStatistics>& channels,
-                     const std::vector<Stakes>& stakes, const Extent& extent, int64_t samples);
+                     const std::vector<ErrorWeights>& weights, const Extent& extent,
+                     int64_t samples);
 
 }  // namespace cimc::inline frontend

@@ -7,17 +7,19 @@
 #include <ranges>
 #include <utility>
 
-#include "frontend/quantize/calibrate.h"
+#include "frontend/quantize/bounds.h"
 #include "frontend/quantize/channels.h"
-#include "frontend/quantize/curve.h"
-#include "frontend/quantize/demand.h"
 #include "frontend/quantize/epilogue.h"
 #include "frontend/quantize/grid.h"
-#include "frontend/quantize/reach.h"
+#include "frontend/quantize/lut.h"
+#include "frontend/quantize/offsets.h"
+#include "frontend/quantize/prepare.h"
 #include "frontend/quantize/scales.h"
+#include "frontend/quantize/sensitivity.h"
 #include "frontend/quantize/weights.h"
 #include "support/error.h"
 #include "support/log.h"
+#include "support/overloaded.h"
 
 namespace cimc::inline frontend {
 namespace {
@@ -32,100 +34,12 @@ constexpr float kLargestArgument = 1e6;
 /// Stands in for the span of every value when only the timing matters.
 constexpr Span kAnySpan{-8, 8};
 
-auto graphs(auto& network) {
-  return network.steps |
-         std::views::transform([](auto& step) { return std::get_if<Graph>(&step); }) |
-         std::views::filter([](auto* graph) { return graph != nullptr; });
-}
-
-bool has_scales(const Value& value) { return !value.quantization.scale.empty(); }
-bool is_byte(DType type) { return type == DType::kUint8 || type == DType::kInt8; }
-
-bool is_read(const Graph& graph, ValueId id) {
-  return std::ranges::any_of(graph.layers, [&](const Layer& layer) {
-    return std::ranges::contains(layer.input.parts, id, &Part::value) ||
-           std::ranges::contains(layer.operand.parts, id, &Part::value);
-  });
-}
-
-/// How well the scales that a model lacks can be found without data, from best to worst.
-enum class Knowledge : uint8_t { kBounded, kEstimated, kUnknown };
-
-Knowledge knowledge(const Network& network) {
-  Knowledge worst = Knowledge::kBounded;
-  bool quantized = false;
-  for (const Graph* graph : graphs(network)) {
-    for (const Port& port : graph->inputs) {
-      if (has_scales(graph->values[port.value]) || is_byte(port.edge.tensor.type)) continue;
-      return Knowledge::kUnknown;
-    }
-    for (const Layer& layer : graph->layers) {
-      if (has_scales(graph->values[layer.output])) {
-        quantized = true;
-      } else if (layer.tail.combine == Combine::kDiv) {
-        return Knowledge::kUnknown;
-      } else if (std::holds_alternative<Conv>(layer.op) || !layer.tail.function.empty()) {
-        worst = Knowledge::kEstimated;
-      }
-    }
-    // An input that was a float and is given a scale also marks a quantized model.
-    for (const Port& port : graph->inputs) quantized |= !is_byte(port.edge.tensor.type);
-  }
-  return worst == Knowledge::kEstimated && !quantized ? Knowledge::kUnknown : worst;
-}
-
-/// A byte at an edge is its own code.
-void give_bytes_scales(Graph& graph) {
-  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (const Port& port : *ports) {
-      Value& value = graph.values[port.value];
-      if (!is_byte(port.edge.tensor.type) || has_scales(value)) continue;
-      value.quantization = {std::vector(value.extent.channels, 1.0F),
-                            port.edge.tensor.type == DType::kInt8 ? -INT8_MIN : 0};
-    }
-  }
-}
-
-bool has_phases(const Layer& layer) {
-  const auto* resample = std::get_if<Resample>(&layer.op);
-  return resample != nullptr && resample->phases > 1;
-}
-
-bool reads_one_value(const Layer& layer) {
-  const auto& parts = layer.input.parts;
-  return std::ranges::count(parts, parts[0].value, &Part::value) == std::ssize(parts);
-}
-
-/// The phases of a Resample share the scale of their output channel. Where they come from several
-/// values, or from one whose own scales differ, a copy puts them on common scales first.
-void gather_phases(Graph& graph) {
-  for (size_t i = 0; i < graph.layers.size(); ++i) {
-    Layer& layer = graph.layers[i];
-    if (!has_phases(layer)) continue;
-    const Value& first = graph.values[layer.input.parts[0].value];
-    if (reads_one_value(layer) && is_uniform(first.quantization.scale)) continue;
-    const auto id = static_cast<ValueId>(graph.values.size());
-    const Extent extent{graph.values[layer.output].extent.images, layer.input.rows,
-                        layer.input.cols, layer.input.channels()};
-    Layer copy{.name = layer.name + "/gather",
-               .kind = "Copy",
-               .op = Map{},
-               .input = layer.input,
-               .output = id};
-    layer.input.parts = {{.value = id, .count = extent.channels}};
-    graph.values.push_back({.name = copy.name, .extent = extent});
-    graph.layers.insert(graph.layers.begin() + static_cast<int64_t>(i++), std::move(copy));
-  }
-}
-
-/// Only Convs can read a value that has origins.
-bool can_have(const Graph& graph, ValueId id, const std::optional<Quantization>& quantization) {
-  const auto objects = [&](const Layer& layer) {
-    return std::ranges::contains(layer.operand.parts, id, &Part::value) ||
-           (std::ranges::contains(layer.input.parts, id, &Part::value) &&
-            !std::holds_alternative<Conv>(layer.op));
+/// Only Convs read a grid's origins: they alone make up for a fraction of a code beside padding.
+bool can_have_grid(const FloatGraph& graph, ValueId id, const std::optional<Quantization>& grid) {
+  const auto objects = [&](const FloatLayer& layer) {
+    return reads(layer.operand, id) || (reads(layer.input, id) && !layer.has_weights());
   };
-  if (!quantization || quantization->origin.empty()) return quantization.has_value();
+  if (!grid || grid->origin.empty()) return grid.has_value();
   return !std::ranges::contains(graph.outputs, id, &Port::value) &&
          std::ranges::none_of(graph.layers, objects);
 }
@@ -133,109 +47,140 @@ bool can_have(const Graph& graph, ValueId id, const std::optional<Quantization>&
 /// Quantizes one graph, from its inputs to its outputs.
 class GraphQuantizer {
  public:
-  /// Without statistics, scales come from what each layer can reach.
-  GraphQuantizer(Graph& graph, const Calibration* calibration, bool timing_only,
-                 Curve::Sessions& sessions)
-      : graph_(graph), timing_only_(timing_only), sessions_(sessions) {
-    if (calibration == nullptr) return;
-    statistics_ = &calibration->values.at(&graph);
-    demands_ = find_demands(graph, *statistics_, calibration->samples);
+  /// Without statistics, scales come from what each layer can give.
+  GraphQuantizer(const FloatGraph& source, const GraphStatistics* statistics, bool timing_only,
+                 LutBuilder::Sessions& sessions)
+      : source_(source),
+        statistics_(statistics),
+        timing_only_(timing_only),
+        sessions_(sessions),
+        graph_{.inputs = source.inputs, .outputs = source.outputs},
+        centrings_(source.values.size()) {
+    for (const FloatValue& value : source.values) {
+      graph_.values.push_back({.name = value.name,
+                               .extent = value.extent,
+                               .quantization = value.given,
+                               .source = value.source,
+                               .source_channels = value.source_channels});
+    }
   }
 
   /// `is_last` is for the graph after which only the host runs.
-  void run(bool is_last) {
-    widen_small_outputs();
-    // On its way to more layers, a map is a feature like any other. One scale for all its channels
-    // would let a transformer's few outlier channels erase the rest.
-    for (const Port& port : graph_.outputs) {
-      if (!is_last && !demands_.empty() && graph_.values[port.value].bytes == 1)
-        demands_[port.value].exposed = false;
-    }
+  Graph run(bool is_last, const WideOutputs& wide) && {
+    widen_outputs(wide);
+    if (statistics_ != nullptr) analyse(is_last);
     for (const Port& port : graph_.inputs) quantize_input(port.value);
     for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
-      if (!graph_.values[id].constant.empty()) quantize_constant(id);
+      if (source_.values[id].is_constant()) quantize_constant(id);
     }
-    for (Layer& layer : graph_.layers) quantize_layer(layer);
+    for (const FloatLayer& layer : source_.layers) graph_.layers.push_back(quantize_layer(layer));
     for (auto* ports : {&graph_.inputs, &graph_.outputs}) {
       for (Port& port : *ports) {
         port.edge.quantization = graph_.values[port.value].quantization;
         port.edge.bytes = graph_.values[port.value].bytes;
       }
     }
+    return std::move(graph_);
   }
 
  private:
-  void widen_small_outputs() {
+  bool is_given(ValueId id) const { return source_.values[id].has_given_scales(); }
+
+  void widen_outputs(const WideOutputs& wide) {
     const auto size = [&](ValueId id) { return graph_.values[id].extent.size(); };
     int64_t traffic = 0;
     for (const Port& port : graph_.inputs) traffic += size(port.value);
     for (const Port& port : graph_.outputs) traffic += size(port.value);
     std::vector<ValueId> candidates;
-    for (const Layer& layer : graph_.layers) {
-      const bool keeps_codes = reads_one_value(layer) && selection_gain(graph_, layer);
-      if (std::ranges::contains(graph_.outputs, layer.output, &Port::value) && !keeps_codes &&
-          !has_scales(graph_.values[layer.output]) && !is_read(graph_, layer.output)) {
-        candidates.push_back(layer.output);
-      }
+    for (const FloatLayer& layer : source_.layers) {
+      if (can_widen(source_, layer.output)) candidates.push_back(layer.output);
     }
     std::ranges::stable_sort(candidates, {}, size);
     int64_t budget = std::max(kWideBytes, traffic / kWideShare);
     for (const ValueId id : candidates) {
-      if ((budget -= size(id)) >= 0) graph_.values[id].bytes = 2;
+      Value& value = graph_.values[id];
+      if ((budget -= size(id)) >= 0 || wide.contains(value.name)) value.bytes = 2;
+    }
+  }
+
+  /// On its way to more layers, a map is a feature like any other. One scale for all its channels
+  /// would let a transformer's few outlier channels erase the rest.
+  void analyse(bool is_last) {
+    std::vector<int32_t> shared(graph_.values.size());
+    for (const Port& port : graph_.outputs) {
+      const int32_t bytes = graph_.values[port.value].bytes;
+      if (is_last || bytes == 2) shared[port.value] = bytes;
+    }
+    centrings_ = find_centrings(source_, *statistics_, shared);
+    sensitivities_ = find_sensitivities(source_, *statistics_, centrings_);
+    for (const Port& port : graph_.outputs) {
+      sensitivities_[port.value].exposed = shared[port.value] > 0;
     }
   }
 
   void quantize_input(ValueId id) {
-    if (has_scales(graph_.values[id])) return;
-    const Spans unbounded(graph_.values[id].extent.channels, Span::all());
-    const auto grid = statistics_ != nullptr ? (*statistics_)[id].grid : std::nullopt;
-    assign(id, can_have(graph_, id, grid) ? *grid : choose(id, unbounded));
+    if (is_given(id)) return;
+    const auto grid = statistics_ != nullptr ? statistics_->values[id].grid : std::nullopt;
+    if (can_have_grid(source_, id, grid)) return assign(id, *grid);
+    choose(id, Spans(graph_.values[id].extent.channels, Span::all()));
   }
 
   void quantize_constant(ValueId id) {
+    const std::vector<float>& elements = source_.values[id].constant;
     Value& value = graph_.values[id];
     const size_t channels = value.extent.channels;
-    if (!has_scales(value)) {
+    if (!is_given(id)) {
       Spans spans(channels);
-      for (size_t i = 0; i < value.constant.size(); ++i) {
-        if (!std::isfinite(value.constant[i])) {
-          throw Error(value.name, "this constant holds NaN or infinity, which have no 8-bit code",
-                      "use a large finite number in its place");
-        }
-        spans[i % channels] = hull(spans[i % channels], {value.constant[i], value.constant[i]});
+      for (size_t i = 0; i < elements.size(); ++i) {
+        ensure(std::isfinite(elements[i]), "the importer leaves infinite constants to the host");
+        spans[i % channels] = hull(spans[i % channels], {elements[i], elements[i]});
       }
-      assign(id, choose_quantization(Demand::covering(spans), spans, 1));
+      assign(id, choose_quantization(Sensitivity::covering(spans), spans, 1));
     }
     const auto& [scale, zero, origin] = value.quantization;
-    for (size_t i = 0; i < value.constant.size(); ++i) {
-      const float code =
-          std::rint(value.constant[i] / scale[i % channels]) + static_cast<float>(zero);
+    for (size_t i = 0; i < elements.size(); ++i) {
+      const float code = std::rint(elements[i] / scale[i % channels]) + static_cast<float>(zero);
       value.codes.push_back(static_cast<uint8_t>(Span{0, UINT8_MAX}.clamp(code)));
     }
   }
 
-  void quantize_layer(Layer& layer) {
-    Spans spans = reach(graph_, layer, conv_bound(layer));
-    std::optional<Curve> curve;
-    if (!layer.tail.function.empty()) {
-      curve.emplace(layer, domain(layer, hull(spans)), sessions_);
-      std::ranges::fill(spans, curve->range());
+  Layer quantize_layer(const FloatLayer& layer) {
+    Spans bounds = interval_bounds(graph_, layer, conv_bound(layer));
+    std::optional<LutBuilder> lut;
+    if (!layer.epilogue.function.empty()) {
+      lut.emplace(layer, domain(layer, hull(bounds)), sessions_);
+      std::ranges::fill(bounds, lut->range());
     }
-    if (!has_scales(graph_.values[layer.output])) {
-      std::optional<Quantization> kept = inherited(layer);
-      if (!kept) kept = normalized(layer);
-      assign(layer.output, kept ? std::move(*kept) : choose(layer, spans));
-    }
-    layer.epilogue = quantize_tail(graph_, layer, sum_format(layer), curve ? &*curve : nullptr);
+    if (!is_given(layer.output)) quantize_output(layer, std::move(bounds));
+
+    SumFormat sums = unweighted_sums(graph_, layer);
+    const auto quantize_conv = [&](const FloatConv& conv) -> Op {
+      Conv result{conv.y, conv.x, conv.groups};
+      if (timing_only_) {
+        sums.bias.resize(sums.unit.size());
+      } else {
+        sums = quantize_weights(graph_, layer, channel_statistics(layer.input), result.codes);
+      }
+      return result;
+    };
+    Op op = std::visit(Overloaded{quantize_conv, [](const auto& same) -> Op { return same; }},
+                       layer.op);
+    return {.name = layer.name,
+            .kind = layer.kind,
+            .op = std::move(op),
+            .input = layer.input,
+            .operand = layer.operand,
+            .output = layer.output,
+            .macs = layer.macs,
+            .epilogue = quantize_epilogue(graph_, layer, std::move(sums), lut ? &*lut : nullptr)};
   }
 
-  ConvBound conv_bound(const Layer& layer) const {
-    const Value& output = graph_.values[layer.output];
-    if (statistics_ != nullptr || timing_only_ || !std::holds_alternative<Conv>(layer.op)) {
-      return ConvBound::kNone;
+  ConvBound conv_bound(const FloatLayer& layer) {
+    if (statistics_ != nullptr || timing_only_ || !layer.has_weights()) return ConvBound::kNone;
+    if (graph_.values[layer.output].bytes == 2 || !layer.epilogue.function.empty()) {
+      return ConvBound::kCertain;
     }
-    if (output.bytes == 2 || !layer.tail.function.empty()) return ConvBound::kCertain;
-    if (has_scales(output)) return ConvBound::kNone;
+    if (is_given(layer.output)) return ConvBound::kNone;
     if (!std::exchange(warned_, true)) {
       log_warning(
           fmt::format("{}: the model gives this result no scale, so its range is an estimate; "
@@ -246,70 +191,91 @@ class GraphQuantizer {
   }
 
   /// The arguments that the layer's function must cover.
-  Span domain(const Layer& layer, Span reach) const {
-    if (timing_only_) return reach.clamp(kAnySpan);
-    if (statistics_ == nullptr) return reach.clamp(Span{}.widened(kLargestArgument));
+  Span domain(const FloatLayer& layer, Span bounds) const {
+    if (timing_only_) return bounds.clamp(kAnySpan);
+    if (statistics_ == nullptr) return bounds.clamp(Span{}.widened(kLargestArgument));
     Span seen = Span::none();
-    for (const auto& channel : (*statistics_)[layer.output].argument)
+    for (const auto& channel : statistics_->values[layer.output].argument) {
       seen = hull(seen, channel.span);
-    return reach.clamp(seen.widened(kDomainMargin * with_zero(seen).width()));
+    }
+    return bounds.clamp(seen.widened(kDomainMargin * with_zero(seen).width()));
   }
 
-  /// The input's own quantization, if that makes the layer lossless.
-  std::optional<Quantization> inherited(const Layer& layer) const {
-    const auto gain = selection_gain(graph_, layer);
+  void quantize_output(const FloatLayer& layer, Spans bounds) {
+    const ValueId id = layer.output;
+    const auto gain =
+        reads_an_offset(layer, centrings_) ? std::nullopt : selection_gain(source_, layer);
+    std::optional<Quantization> kept = gain ? inherited(layer, *gain) : std::nullopt;
+    if (!kept) kept = normalized(layer);
+    if (kept) return assign(id, *std::move(kept));
+    if (statistics_ == nullptr && layer.has_weights()) {
+      std::ranges::fill(bounds,
+                        hull(bounds));  // One scale lets the readers keep their own weights.
+    }
+    if (statistics_ != nullptr && sensitivities_[id].exposed && gain) {
+      return assign(
+          id, choose_quantization(Sensitivity::covering(bounds), bounds, graph_.values[id].bytes));
+    }
+    choose(id, std::move(bounds), /*one_scale=*/!layer.epilogue.function.empty());
+  }
+
+  /// The input's own quantization, which makes a layer that only selects lossless.
+  std::optional<Quantization> inherited(const FloatLayer& layer,
+                                        const std::vector<float>& gain) const {
     const std::vector<int32_t> zeros = channel_zeros(graph_, layer.input);
-    if (!gain || !is_uniform(zeros)) return std::nullopt;
+    if (!is_uniform(zeros)) return std::nullopt;
     Quantization result{channel_scales(graph_, layer.input), zeros[0]};
-    result.scale.resize(gain->size());
-    for (size_t c = 0; c < gain->size(); ++c) result.scale[c] *= (*gain)[c];
+    result.scale.resize(gain.size());
+    for (size_t c = 0; c < gain.size(); ++c) result.scale[c] *= gain[c];
     return result;
   }
 
   /// The same for a model that scales and shifts its own input, which leaves it on a grid.
-  std::optional<Quantization> normalized(const Layer& layer) const {
+  std::optional<Quantization> normalized(const FloatLayer& layer) const {
     const auto is_input = [&](const Part& part) {
       return std::ranges::contains(graph_.inputs, part.value, &Port::value);
     };
-    const Tail& tail = layer.tail;
+    const FloatEpilogue& tail = layer.epilogue;
     if (!std::holds_alternative<Map>(layer.op) || !only_scales_and_shifts(tail) ||
         std::isfinite(tail.low) || std::isfinite(tail.high) ||
         !std::ranges::all_of(layer.input.parts, is_input)) {
       return std::nullopt;
     }
-    std::vector<float> scale = channel_scales(graph_, layer.input);
-    std::vector<float> origin;
-    for (const auto [c, zero] : std::views::enumerate(channel_zeros(graph_, layer.input))) {
-      scale[c] *= entry(tail.gain, c, 1);
-      origin.push_back(static_cast<float>(zero) - entry(tail.shift, c, 0) / scale[c]);
+    std::vector<float> scale, origin;
+    for (const auto [c, source] : std::views::enumerate(channel_sources(layer.input))) {
+      const Quantization& input = graph_.values[source.value].quantization;
+      scale.push_back(input.scale[source.channel] * entry(tail.gain, c, 1));
+      origin.push_back(input.origin_of(source.channel) - entry(tail.shift, c, 0) / scale[c]);
     }
     const std::optional<Quantization> result = with_origins(std::move(scale), std::move(origin));
-    return can_have(graph_, layer.output, result) ? result : std::nullopt;
+    return can_have_grid(source_, layer.output, result) ? result : std::nullopt;
   }
 
-  Quantization choose(const Layer& layer, Spans reach) const {
-    const Value& output = graph_.values[layer.output];
-    if (statistics_ == nullptr && std::holds_alternative<Conv>(layer.op)) {
-      std::ranges::fill(reach, hull(reach));  // One scale lets the readers keep their own weights.
-    }
-    if (statistics_ != nullptr && demands_[layer.output].exposed && selection_gain(graph_, layer)) {
-      return choose_quantization(Demand::covering(reach), reach, output.bytes);
-    }
-    return choose(layer.output, reach);
-  }
-
-  Quantization choose(ValueId id, const Spans& reach) const {
+  /// `one_scale` is for a table, which can hold an offset only in steps that all channels share.
+  void choose(ValueId id, Spans bounds, bool one_scale = false) {
     const int32_t bytes = graph_.values[id].bytes;
-    if (statistics_ != nullptr) return choose_quantization(demands_[id], reach, bytes);
-    const Spans spans = timing_only_ ? Spans(reach.size(), kAnySpan) : reach;
-    return choose_quantization(Demand::covering(spans), reach, bytes);
+    if (statistics_ == nullptr) {
+      const Spans spans = timing_only_ ? Spans(bounds.size(), kAnySpan) : bounds;
+      return assign(id, choose_quantization(Sensitivity::covering(spans), bounds, bytes));
+    }
+    const std::vector<float>& offset = centrings_[id].offset;
+    for (auto [span, by] : std::views::zip(bounds, offset)) span = span.shifted(-by);
+    Quantization chosen = choose_quantization(sensitivities_[id], bounds, bytes);
+    if (offset.empty()) return assign(id, std::move(chosen));
+    if (one_scale) std::ranges::fill(chosen.scale, std::ranges::max(chosen.scale));
+    assign(id, std::move(chosen));
+    auto& [scale, zero, origin] = graph_.values[id].quantization;
+    for (const auto [by, step] : std::views::zip(offset, scale)) {
+      origin.push_back(static_cast<float>(zero) - by / step);
+    }
+    zero = 0;
   }
 
   /// Sets a value's quantization, with one scale for all phases of a channel that a Resample reads.
   void assign(ValueId id, Quantization quantization) {
     std::vector<float>& scale = quantization.scale;
     for (bool raised = true; std::exchange(raised, false);) {
-      for (const Layer& reader : graph_.layers) {
+      for (const FloatLayer& reader : source_.layers) {
         if (!has_phases(reader) || reader.input.parts[0].value != id) continue;
         const std::vector<ChannelSource> sources = channel_sources(reader.input);
         const size_t channels = graph_.values[reader.output].extent.channels;
@@ -324,62 +290,59 @@ class GraphQuantizer {
     graph_.values[id].quantization = std::move(quantization);
   }
 
-  SumFormat sum_format(Layer& layer) const {
-    auto* conv = std::get_if<Conv>(&layer.op);
-    if (conv != nullptr && !timing_only_)
-      return quantize_weights(graph_, layer, channel_statistics(layer.input));
-    const int64_t channels = graph_.values[layer.output].extent.channels;
-    SumFormat format{.unit = channel_scales(graph_, layer.input), .shift = layer.tail.shift};
-    format.unit.resize(channels, format.unit[0]);
-    format.shift.resize(channels);
-    for (int64_t c = 0; c < channels; ++c) format.unit[c] *= entry(layer.tail.gain, c, 1);
-    if (conv != nullptr) {
-      format.bias.resize(channels);
-      conv->weights = std::vector<float>();
-    }
-    return format;
-  }
-
   std::vector<ChannelStatistics> channel_statistics(const Operand& operand) const {
     std::vector<ChannelStatistics> result;
     for (const auto [value, channel] : channel_sources(operand)) {
-      const bool known = statistics_ != nullptr && !(*statistics_)[value].channels.empty();
-      result.push_back(known ? (*statistics_)[value].channels[channel] : ChannelStatistics{});
+      const bool known = statistics_ != nullptr && !statistics_->values[value].channels.empty();
+      result.push_back(known ? statistics_->values[value].channels[channel] : ChannelStatistics{});
     }
     return result;
   }
 
-  Graph& graph_;
+  const FloatGraph& source_;
+  const GraphStatistics* statistics_;
   bool timing_only_;
-  Curve::Sessions& sessions_;
-  const std::vector<ValueStatistics>* statistics_ = nullptr;
-  std::vector<Demand> demands_;
-  mutable bool warned_ = false;
+  LutBuilder::Sessions& sessions_;
+  Graph graph_;  // Its values have the ids of the source's.
+  std::vector<Centring> centrings_;
+  std::vector<Sensitivity> sensitivities_;
+  bool warned_ = false;
 };
 
 }  // namespace
 
-bool needs_calibration(const Network& network) { return knowledge(network) == Knowledge::kUnknown; }
+bool can_widen(const FloatGraph& graph, ValueId id) {
+  if (!std::ranges::contains(graph.outputs, id, &Port::value)) return false;
+  const auto objects = [&](const FloatLayer& layer) {
+    if (layer.output == id) return reads_one_value(layer) && selection_gain(graph, layer);
+    return reads(layer.input, id) || reads(layer.operand, id);
+  };
+  return !graph.values[id].has_given_scales() && std::ranges::none_of(graph.layers, objects);
+}
 
-std::optional<Reference> quantize(Network& network, Samples* samples) {
-  const Knowledge known = knowledge(network);
-  network.timing_only |= samples == nullptr && known == Knowledge::kUnknown;
-  for (Graph* graph : graphs(network)) {
-    give_bytes_scales(*graph);
-    gather_phases(*graph);
+Network quantize(const FloatNetwork& network, const Calibration* calibration,
+                 const WideOutputs& wide) {
+  const bool is_blind =
+      calibration == nullptr && scales_without_data(network) == ScalesWithoutData::kUnknown;
+  Network result{.name = network.name,
+                 .opset = network.opset,
+                 .inputs = network.inputs,
+                 .outputs = network.outputs,
+                 .host_macs = network.host_macs,
+                 .timing_only = network.timing_only || is_blind};
+  LutBuilder::Sessions sessions;
+  for (const auto& [index, step] : std::views::enumerate(network.steps)) {
+    const auto* graph = std::get_if<FloatGraph>(&step);
+    if (graph == nullptr) {
+      result.steps.emplace_back(std::get<HostStep>(step));
+      continue;
+    }
+    const GraphStatistics* statistics = calibration ? &calibration->steps[index] : nullptr;
+    result.steps.emplace_back(GraphQuantizer(*graph, statistics, result.timing_only, sessions)
+                                  .run(graph == &graphs_of(network).back(), wide));
   }
-  std::optional<Calibration> calibration;
-  if (samples != nullptr && known != Knowledge::kBounded && !network.timing_only) {
-    calibration = calibrate(network, *samples);
-  }
-  Curve::Sessions sessions;
-  auto all = graphs(network);
-  for (Graph* graph : all) {
-    GraphQuantizer(*graph, calibration ? &*calibration : nullptr, network.timing_only, sessions)
-        .run(graph == all.back());
-  }
-  if (!calibration) return std::nullopt;
-  return std::move(calibration->reference);
+  verify(result, "quantization");
+  return result;
 }
 
 }  // namespace cimc::inline frontend

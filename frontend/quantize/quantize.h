@@ -1,28 +1,24 @@
 #pragma once
 
-#include <optional>
+#include <set>
 #include <string>
 
+#include "frontend/float_graph.h"
+#include "frontend/quantize/calibrate.h"
 #include "ir/graph.h"
-#include "support/tensor.h"
 
 namespace cimc::inline frontend {
 
-/// False for a model that brings its own scales.
-bool needs_calibration(const Network& network);
+/// The names of values that leave the chip with 16 bits whatever their size.
+using WideOutputs = std::set<std::string>;
 
-/// A calibration sample and what the float model gave for it.
-struct Reference {
-  Tensors inputs, outputs;
-};
+/// Whether a value could: it leaves the chip, no layer reads it, and it is more than a copy.
+bool can_widen(const FloatGraph& graph, ValueId id);
 
-/// Fills in every quantization, weight code and epilogue, with one float pass over `samples`. They
-/// may be null if the network needs no calibration, or is for timing only: then the epilogues have
-/// their real shapes but arbitrary numbers, and no Conv has codes.
-std::optional<Reference> quantize(Network& network, Samples* samples);
-
-/// The quantized network as a serialized ONNX model in standard operators, with the source model's
-/// inputs and outputs. ONNX Runtime on it equals the simulator bit for bit.
-std::string export_onnx(const Network& network);
+/// Chooses every scale, weight code and epilogue of a prepared network. Without a calibration,
+/// scales come from what each layer can give. If that is unknown, or the network is for timing
+/// only, the epilogues have their real shapes but arbitrary numbers, and no Conv has codes.
+Network quantize(const FloatNetwork& network, const Calibration* calibration,
+                 const WideOutputs& wide = {});
 
 }  // namespace cimc::inline frontend

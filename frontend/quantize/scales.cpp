@@ -21,13 +21,13 @@ float covering_scale(Span span, int32_t zero, int32_t top) {
 }
 
 /// The scale below which each channel loses more through the weights than it gains.
-std::vector<float> least_scales(const Demand& demand, const Spans& spans, int32_t top) {
+std::vector<float> least_scales(const Sensitivity& needs, const Spans& spans, int32_t top) {
   const double widest = std::ranges::max(spans, {}, &Span::width).width() / static_cast<float>(top);
   std::vector<float> scales(spans.size(), static_cast<float>(widest));
   for (size_t c = 0; c < spans.size(); ++c) {
-    const double sensitivity = demand.sensitivity[c];
+    const double sensitivity = needs.noise_gain[c];
     if (!(sensitivity > 0)) continue;
-    const double balance = std::pow(demand.weight_noise[c] / sensitivity, 0.25);
+    const double balance = std::pow(needs.weight_noise[c] / sensitivity, 0.25);
     scales[c] = static_cast<float>(std::min(widest, balance));
   }
   return scales;
@@ -35,17 +35,24 @@ std::vector<float> least_scales(const Demand& demand, const Spans& spans, int32_
 
 }  // namespace
 
-Quantization choose_quantization(const Demand& demand, const Spans& reach, int32_t bytes) {
-  const int32_t top = bytes == 1 ? UINT8_MAX : UINT16_MAX;
-  Spans spans = demand.spans;
-  if (demand.exposed) {  // Any score may be the next sample's winner.
-    const Span all = hull(spans);
-    std::ranges::fill(spans, bytes == 1 ? all : Span{}.widened(kWideMargin * all.magnitude()));
+Span common_span(Span span, int32_t bytes) {
+  return bytes == 1 ? span : Span{}.widened(kWideMargin * span.magnitude());
+}
+
+Quantization choose_quantization(const Sensitivity& needs, const Spans& bounds, int32_t bytes) {
+  const int32_t top = largest_code(bytes);
+  Spans spans = needs.spans;
+  if (needs.exposed) {  // Any score may be the next sample's winner.
+    const Span all = common_span(hull(spans), bytes);
+    for (size_t c = 0; c < spans.size(); ++c) {
+      const bool own = !needs.own_scale.empty() && needs.own_scale[c];
+      spans[c] = own ? common_span(spans[c], bytes) : all;
+    }
   }
-  for (size_t c = 0; c < spans.size(); ++c) spans[c] = with_zero(reach[c].clamp(spans[c]));
-  std::vector<float> least = least_scales(demand, spans, top);
+  for (size_t c = 0; c < spans.size(); ++c) spans[c] = with_zero(bounds[c].clamp(spans[c]));
+  std::vector<float> least = least_scales(needs, spans, top);
   for (size_t c = 0; c < spans.size(); ++c) {
-    least[c] = std::min(least[c], with_zero(reach[c]).width() / static_cast<float>(top));
+    least[c] = std::min(least[c], with_zero(bounds[c]).width() / static_cast<float>(top));
   }
   const auto scale = [&](size_t c, int32_t zero) {
     return std::max(covering_scale(spans[c], zero, top), least[c]);
@@ -54,7 +61,7 @@ Quantization choose_quantization(const Demand& demand, const Spans& reach, int32
   // The noise is convex in the zero point.
   const auto noise = [&](int32_t zero) {
     double sum = 0;
-    for (size_t c = 0; c < spans.size(); ++c) sum += demand.sensitivity[c] * square(scale(c, zero));
+    for (size_t c = 0; c < spans.size(); ++c) sum += needs.noise_gain[c] * square(scale(c, zero));
     return sum;
   };
   const Span all = hull(spans);

@@ -20,6 +20,8 @@ struct Span {
   constexpr float clamp(float x) const { return std::min(std::max(x, low), high); }
   constexpr Span clamp(Span other) const { return {clamp(other.low), clamp(other.high)}; }
   constexpr Span widened(float by) const { return {low - by, high + by}; }
+  constexpr Span shifted(float by) const { return {low + by, high + by}; }
+  constexpr Span scaled(float by) const { return {low * by, high * by}; }
 };
 using Spans = std::vector<Span>;  // One for each channel.
 

@@ -15,50 +15,51 @@ constexpr size_t kLanes = hn::MaxLanes(kFloats);
 /// Sums in float stay accurate over this many elements.
 constexpr int64_t kRun = 4096;
 
-/// Adds the elements to `mean` and their squares to `power`.
-Summary accumulate(Summary totals, std::span<const float> run) {
+/// Sums about the first element, so that an offset takes no digits from the variance.
+void accumulate(Summary& totals, std::span<const float> run, double weight) {
+  const float pivot = run[0];
+  const auto count = static_cast<double>(run.size());
+  const auto pivots = hn::Set(kFloats, pivot);
   auto low = hn::Set(kFloats, totals.span.low);
   auto high = hn::Set(kFloats, totals.span.high);
-  auto sum = hn::Zero(kFloats);
-  auto squares = hn::Zero(kFloats);
+  auto sums = hn::Zero(kFloats);
+  auto powers = hn::Zero(kFloats);
   // Two vectors a turn halve the chains of dependent steps.
   for (; run.size() >= 2 * kLanes; run = run.subspan(2 * kLanes)) {
-    const auto a = hn::LoadU(kFloats, run.data());
-    const auto b = hn::LoadU(kFloats, &run[kLanes]);
+    auto a = hn::LoadU(kFloats, run.data());
+    auto b = hn::LoadU(kFloats, &run[kLanes]);
     low = hn::Min(low, hn::Min(a, b));
     high = hn::Max(high, hn::Max(a, b));
-    sum += a + b;
-    squares += a * a + b * b;
+    a -= pivots;
+    b -= pivots;
+    sums += a + b;
+    powers += a * a + b * b;
   }
   totals.span = {hn::ReduceMin(kFloats, low), hn::ReduceMax(kFloats, high)};
-  totals.mean += hn::ReduceSum(kFloats, sum);
-  totals.power += hn::ReduceSum(kFloats, squares);
+  double sum = hn::ReduceSum(kFloats, sums), squares = hn::ReduceSum(kFloats, powers);
   for (const float x : run) {
     totals.span = hull(totals.span, {x, x});
-    totals.mean += x;
-    totals.power += x * x;
+    sum += x - pivot;
+    squares += (x - pivot) * (x - pivot);
   }
-  return totals;
+  totals.mean += weight * (sum + count * pivot);
+  totals.power += weight * (squares + pivot * (2 * sum + count * pivot));
 }
 
 }  // namespace
 
-std::vector<Summary> summarize(std::span<const float> elements, const Extent& extent) {
-  const int64_t pixels = extent.rows * extent.cols;
-  std::vector<Summary> channels(extent.channels);
+void summarize(std::span<const float> elements, const Extent& extent, Range rows, int64_t pixels,
+               std::span<Summary> channels) {
+  const int64_t end = rows.end * extent.cols;
+  const double weight = 1 / static_cast<double>(pixels);
   for (int64_t image = 0; image < extent.images; ++image) {
     for (Summary& channel : channels) {
-      for (int64_t at = 0; at < pixels; at += kRun) {
-        channel = accumulate(channel, elements.subspan(at, std::min(kRun, pixels - at)));
+      for (int64_t at = rows.begin * extent.cols; at < end; at += kRun) {
+        accumulate(channel, elements.subspan(at, std::min(kRun, end - at)), weight);
       }
-      elements = elements.subspan(pixels);
+      elements = elements.subspan(extent.rows * extent.cols);
     }
   }
-  for (Summary& channel : channels) {
-    channel.mean /= static_cast<double>(extent.images * pixels);
-    channel.power /= static_cast<double>(extent.images * pixels);
-  }
-  return channels;
 }
 
 }  // namespace cimc::inline frontend

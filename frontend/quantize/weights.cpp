@@ -142,9 +142,12 @@ double noise(const Row& row, float step, size_t taps) {
 
 class ConvQuantizer {
  public:
-  ConvQuantizer(const Graph& graph, Layer& layer, const std::vector<ChannelStatistics>& inputs)
-      : layer_(layer),
-        conv_(std::get<Conv>(layer.op)),
+  ConvQuantizer(const Graph& graph, const FloatLayer& layer,
+                const std::vector<ChannelStatistics>& inputs, std::vector<int8_t>& codes)
+      : graph_(graph),
+        layer_(layer),
+        conv_(std::get<FloatConv>(layer.op)),
+        codes_(codes),
         outputs_(graph.values[layer.output].extent.channels),
         length_(std::ssize(conv_.weights) / outputs_),
         format_{std::vector<int32_t>(outputs_), std::vector<float>(outputs_),
@@ -156,12 +159,11 @@ class ConvQuantizer {
     for (const auto [c, source] : std::views::enumerate(channel_sources(layer.input))) {
       const Quantization& input = graph.values[source.value].quantization;
       const float scale = input.scale[source.channel];
-      const auto zero = static_cast<float>(input.zero_of(source.channel));
-      const float offset = zero - entry(input.origin, source.channel, zero);
+      const double offset = input.offset_of(source.channel);
       for (const float row : rows) {
         for (const float col : cols) {
           scales_.push_back(scale);
-          means_.push_back(inputs[c].mean / scale * row * col);
+          means_.push_back(static_cast<float>(inputs[c].mean - offset) / scale * row * col);
           variances_.push_back(inputs[c].variance / scale / scale);
           offsets_.push_back(offset * row * col);
         }
@@ -171,12 +173,11 @@ class ConvQuantizer {
   }
 
   SumFormat run() && {
-    conv_.codes.resize(conv_.weights.size());
+    codes_.resize(conv_.weights.size());
     const tbb::blocked_range<int64_t> all(0, outputs_, ceil_div(kWeightsPerTask, length_));
     tbb::parallel_for(all, [&](const auto& some) {
       for (int64_t o = some.begin(); o < some.end(); ++o) quantize_row(o);
     });
-    conv_.weights = std::vector<float>();
     return std::move(format_);
   }
 
@@ -187,19 +188,21 @@ class ConvQuantizer {
                   std::span(scales_).subspan(first, length_),
                   std::span(means_).subspan(first, length_),
                   std::span(variances_).subspan(first, length_),
-                  std::span(conv_.codes).subspan(o * length_, length_)};
+                  std::span(codes_).subspan(o * length_, length_)};
     const RowSize size = measure(row);
     if (!std::isfinite(size.total)) {
       throw Error(layer_.name, "its weights hold NaN or infinity", "export the model again");
     }
-    const float gain = entry(layer_.tail.gain, o, 1);
-    const float shift = entry(layer_.tail.shift, o, 0);
+    const float gain = entry(layer_.epilogue.gain, o, 1);
+    double shift = entry(layer_.epilogue.shift, o, 0) + output_shift(graph_, layer_, o);
+    if (!offsets_.empty()) {
+      shift +=
+          gain * std::inner_product(row.weights.begin(), row.weights.end(), &offsets_[first], 0.0);
+    }
     const float given = given_step(o, row, size);
     const float step =
         given > 0 ? given : best_step(row, finest_step(size, gain == 0 ? 0 : shift / gain));
-    float lost = given > 0 ? round_row(row, step) : round_and_balance(row, step);
-    if (!offsets_.empty())
-      lost += std::inner_product(row.codes.begin(), row.codes.end(), &offsets_[first], 0.0F);
+    const float lost = given > 0 ? round_row(row, step) : round_and_balance(row, step);
 
     const float unit = format_.unit[o] = step * gain;
     const double wanted = shift + double{lost} * unit;
@@ -239,27 +242,36 @@ class ConvQuantizer {
     return best;
   }
 
-  static float finest_step(const RowSize& size, float bias) {
+  static float finest_step(const RowSize& size, double bias) {
     constexpr double kLeast = 1e-30;
     return static_cast<float>(
         std::max({double{size.span.magnitude()} / INT8_MAX, UINT8_MAX * size.total / kProductLimit,
                   std::abs(bias) / kBiasLimit, kLeast}));
   }
 
-  const Layer& layer_;
-  Conv& conv_;
+  const Graph& graph_;
+  const FloatLayer& layer_;
+  const FloatConv& conv_;
+  std::vector<int8_t>& codes_;
   int64_t outputs_, length_;
   size_t taps_ = 1;                                // Of a kernel that slides over a map.
   std::vector<float> scales_, means_, variances_;  // For each input channel and tap,
-  std::vector<float> offsets_;  // and what its whole zero point takes too much, if any does.
+  std::vector<double> offsets_;  // and what its zero code stands for, unless all stand for 0.
   SumFormat format_;
 };
 
 }  // namespace
 
-SumFormat quantize_weights(const Graph& graph, Layer& layer,
-                           const std::vector<ChannelStatistics>& inputs) {
-  return ConvQuantizer(graph, layer, inputs).run();
+double output_shift(const Graph& graph, const FloatLayer& layer, int64_t channel) {
+  const Quantization& output = graph.values[layer.output].quantization;
+  if (!layer.epilogue.function.empty()) return 0;
+  return double{entry(output.origin, channel, 0)} * output.scale[channel];
+}
+
+SumFormat quantize_weights(const Graph& graph, const FloatLayer& layer,
+                           const std::vector<ChannelStatistics>& inputs,
+                           std::vector<int8_t>& codes) {
+  return ConvQuantizer(graph, layer, inputs, codes).run();
 }
 
 }  // namespace cimc::inline frontend

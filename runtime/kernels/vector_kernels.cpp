@@ -323,7 +323,8 @@ void run_dequantize(const FlatQuantization& how, const uint8_t* codes, int64_t c
         how.bytes == 1
             ? load_bytes(codes + i)
             : hn::PromoteTo(d32, hn::BitCast(du16, hn::LoadU(bytes_of_words, codes + 2 * i)));
-    const Floats steps = hn::ConvertTo(df, hn::Sub(code, hn::Set(d32, how.zero)));
+    Floats steps = hn::ConvertTo(df, hn::Sub(code, hn::Set(d32, how.zero)));
+    if (!how.origin.empty()) steps = hn::Sub(steps, at(how.origin, *channel, 0));
     hn::StoreU(hn::Mul(steps, at(how.scale, *channel, 0)), df, values + i);
   }
 }

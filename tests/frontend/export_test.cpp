@@ -12,12 +12,12 @@ namespace {
 using testing::ElementsAre;
 
 ValueId whole(Net& net, ValueId id, int32_t zero = 100) {
-  net.value(id).quantization = {std::vector(net.value(id).extent.channels, 1.0F), zero};
+  net.value(id).given = {std::vector(net.value(id).extent.channels, 1.0F), zero};
   return id;
 }
 
 std::vector<float> run_on(Net& net, const std::vector<float>& elements) {
-  quantize(net.network, nullptr);
+  net.quantize_without_data();
   Tensor x = Tensor::zeros(DType::kFloat32, net.network.inputs[0].shape);
   std::ranges::copy(elements, x.as<float>().begin());
   return net.run({{net.network.inputs[0].name, x}});
@@ -27,7 +27,7 @@ TEST(Export, PadsEachPartOfAConvWithItsOwnZeroPoint) {
   Net net;
   const ValueId x = whole(net, net.input({1, 1, 2, 1}));
   const ValueId doubled = whole(net, net.layer(Map{}, {x}, {1, 1, 2, 1}, {.gain = {2}}), 7);
-  const Conv conv{
+  const FloatConv conv{
       .x = {.kernel = 2, .pad_before = 1}, .weights = {1, 2, 3, 4}, .weight_scale = {1}};
   net.output(whole(net, net.layer(conv, {x, doubled}, {1, 1, 3, 1})));
   EXPECT_THAT(run_on(net, {1, -2}), ElementsAre(2 + 8, 1 - 4 + 6 - 16, -2 - 12));
@@ -36,9 +36,9 @@ TEST(Export, PadsEachPartOfAConvWithItsOwnZeroPoint) {
 TEST(Export, CropsWhatAWindowNeverReads) {
   Net net;
   const ValueId x = whole(net, net.input({1, 1, 5, 1}));
-  const Conv conv{.x = {.kernel = 2, .pad_before = -1}, .weights = {1, 10}, .weight_scale = {1}};
+  const FloatConv conv{.x = {.kernel = 2}, .weights = {1, 10}, .weight_scale = {1}};
   net.output(whole(net, net.layer(conv, {x}, {1, 1, 2, 1})));
-  EXPECT_THAT(run_on(net, {1, 2, 3, 4, 5}), ElementsAre(32, 43));
+  EXPECT_THAT(run_on(net, {1, 2, 3, 4, 5}), ElementsAre(21, 32));
 }
 
 TEST(Export, PaddingNeverWinsAMaximum) {
@@ -110,8 +110,8 @@ TEST(Export, InlinesHostStepsWhoseInnerNamesCollide) {
 TEST(Export, RefusesANetworkThatIsForTimingOnly) {
   Net net;
   net.output(net.conv({net.input({1, 2, 2, 2})}, 2));
-  quantize(net.network, nullptr);
-  EXPECT_THROW(export_onnx(net.network), Error);
+  net.quantize_without_data();
+  EXPECT_THROW(export_onnx(net.quantized), Error);
 }
 
 }  // namespace

@@ -44,15 +44,15 @@ class Import : public testing::Test {
     return add("Conv", {input, floats({outputs, 4, 1, 1})});
   }
 
-  Network lower(std::vector<TensorId> outputs) {
+  FloatNetwork lower(std::vector<TensorId> outputs) {
     for (const TensorId id : source.outputs = outputs) source[id].output = true;
     simplify(source);
-    Network network = partition(source, {});
+    FloatNetwork network = partition(source, {});
     verify(network, "import");
     return network;
   }
-  std::vector<Layer> layers(std::vector<TensorId> outputs) {
-    return std::get<Graph>(lower(outputs).steps.at(0)).layers;
+  std::vector<FloatLayer> layers(std::vector<TensorId> outputs) {
+    return std::get<FloatGraph>(lower(outputs).steps.at(0)).layers;
   }
 
   SourceGraph source{.name = "net", .opsets = {{"", 17}}};
@@ -61,31 +61,33 @@ class Import : public testing::Test {
 
 TEST_F(Import, AResidualBlockIsOneLayerThatPrintsOnOneLine) {
   const TensorId scaled = add("Mul", {conv(x), floats({4, 1, 1})});
-  const Network network = lower({add("Relu", {add("Add", {scaled, x})})});
-  EXPECT_THAT(to_string(network),
-              HasSubstr("%1: 6x8x4 = conv 1x1 (%0) add (%0) clamp 0..inf  # Conv+Mul+Add+Relu"));
-  EXPECT_THAT(std::get<Graph>(network.steps[0]).layers[0].tail.gain, ElementsAre(1, 2, 3, 4));
+  const FloatNetwork network = lower({add("Relu", {add("Add", {scaled, x})})});
+  EXPECT_THAT(
+      to_string(network),
+      HasSubstr("%1: 6x8x4 = conv 1x1 (%0) add (%0) clamp 0..inf  # FloatConv+Mul+Add+Relu"));
+  EXPECT_THAT(std::get<FloatGraph>(network.steps[0]).layers[0].epilogue.gain,
+              ElementsAre(1, 2, 3, 4));
 }
 
 TEST_F(Import, AReluStaysApartWhenAnotherNodeReadsTheUnclampedValue) {
   const TensorId sums = conv(x);
-  const std::vector<Layer> made = layers({add("Relu", {sums}), conv(sums)});
+  const std::vector<FloatLayer> made = layers({add("Relu", {sums}), conv(sums)});
   ASSERT_THAT(made, SizeIs(3));
   EXPECT_EQ(made[0].kind, "Conv");
 }
 
 TEST_F(Import, ShuffledChannelsBecomePermutedWeights) {
   const TensorId shuffled = add("Gather", {x, integers({2, 0, 3, 1})}, {{"axis", 1}});
-  const Layer layer = layers({conv(shuffled, 1)}).at(0);
+  const FloatLayer layer = layers({conv(shuffled, 1)}).at(0);
   EXPECT_THAT(layer.input.parts, SizeIs(1));
-  EXPECT_THAT(std::get<Conv>(layer.op).weights, ElementsAre(2, 4, 1, 3));
+  EXPECT_THAT(std::get<FloatConv>(layer.op).weights, ElementsAre(2, 4, 1, 3));
 }
 
 TEST_F(Import, AValueKnowsWhereItsChannelsAreInTheSource) {
   const TensorId shuffled = add("Gather", {x, integers({2, 0, 3, 1})}, {{"axis", 1}});
   const TensorId rectified = add("Relu", {shuffled});
-  const Graph graph = std::get<Graph>(lower({conv(rectified)}).steps.at(0));
-  const Value& value = graph.values[graph.layers[0].output];
+  const FloatGraph graph = std::get<FloatGraph>(lower({conv(rectified)}).steps.at(0));
+  const FloatValue& value = graph.values[graph.layers[0].output];
   EXPECT_EQ(value.source.value().tensor.name, source[rectified].name);
   EXPECT_THAT(value.source_channels, ElementsAre(1, 3, 0, 2));
 }
@@ -93,17 +95,17 @@ TEST_F(Import, AValueKnowsWhereItsChannelsAreInTheSource) {
 TEST_F(Import, AConvTransposeFeedsNoZerosAndKeepsItsActivation) {
   const TensorId grown = add("ConvTranspose", {x, floats({4, 3, 4, 4})},
                              {{"strides", Shape{2, 2}}, {"pads", Shape{1, 1, 1, 1}}});
-  const std::vector<Layer> made = layers({add("Relu", {grown})});
+  const std::vector<FloatLayer> made = layers({add("Relu", {grown})});
   ASSERT_THAT(made, SizeIs(2));
-  EXPECT_THAT(std::get<Conv>(made[0].op).weights, SizeIs(4 * 3 * 4 * 4));
-  EXPECT_EQ(made[0].tail.low, 0);
+  EXPECT_THAT(std::get<FloatConv>(made[0].op).weights, SizeIs(4 * 3 * 4 * 4));
+  EXPECT_EQ(made[0].epilogue.low, 0);
   EXPECT_EQ(made[0].macs, 6 * 8 * 4 * 3 * 4 * 4);
   EXPECT_EQ(std::get<Resample>(made[1].op).phases, 4);
 }
 
 TEST_F(Import, EachBranchIsFinishedBeforeTheNextBegins) {
   const TensorId left = conv(x), right = conv(x);
-  const std::vector<Layer> made = layers({conv(left), conv(right)});
+  const std::vector<FloatLayer> made = layers({conv(left), conv(right)});
   ASSERT_THAT(made, SizeIs(4));
   EXPECT_EQ(made[1].input.parts[0].value, made[0].output);
   EXPECT_EQ(made[3].input.parts[0].value, made[2].output);
@@ -111,7 +113,7 @@ TEST_F(Import, EachBranchIsFinishedBeforeTheNextBegins) {
 
 TEST_F(Import, HostNodesOnSeparateBranchesShareOneStep) {
   const TensorId early = add("Softmax", {x}), late = add("Softmax", {conv(x)});
-  const Network network = lower({early, conv(late)});
+  const FloatNetwork network = lower({early, conv(late)});
   ASSERT_THAT(network.steps, SizeIs(3));
   EXPECT_THAT(std::get<HostStep>(network.steps[1]).ops, SizeIs(2));
 }
@@ -124,8 +126,8 @@ TEST_F(Import, CeilModeDropsAWindowThatStartsInThePadding) {
 }
 
 TEST_F(Import, TheVerifierNamesThePassAndTheLayer) {
-  Network network = lower({conv(conv(x))});
-  std::ranges::reverse(std::get<Graph>(network.steps[0]).layers);
+  FloatNetwork network = lower({conv(conv(x))});
+  std::ranges::reverse(std::get<FloatGraph>(network.steps[0]).layers);
   EXPECT_THAT([&] { verify(network, "reversing"); },
               ThrowsMessage<std::logic_error>(
                   HasSubstr("after reversing, 't1': it reads a value before it is made")));

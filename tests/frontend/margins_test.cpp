@@ -11,7 +11,7 @@ Span last_span(const std::vector<std::pair<float, float>>& peaks) {
   for (const auto& [first, second] : peaks) {
     channels.push_back({.span = {0, first}, .runner_up = {0, second}});
   }
-  return expected_spans(channels, std::vector(peaks.size(), Stakes{1, 1}), {1, 14, 14, 1}, 16)
+  return expected_spans(channels, std::vector(peaks.size(), ErrorWeights{1, 1}), {1, 14, 14, 1}, 16)
       .back();
 }
 

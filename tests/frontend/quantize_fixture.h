@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "frontend/export/integer_model.h"
 #include "frontend/export/model_writer.h"
+#include "frontend/quantize/prepare.h"
 #include "frontend/quantize/quantize.h"
 #include "support/data/samples.h"
 #include "support/onnx/session.h"
@@ -25,14 +27,21 @@ inline std::string unary_model(std::string_view op,
   return writer.finish({{y.name, writer.op(op, {x.name})}});
 }
 
+/// A sample, and what the float model gave for it.
+struct Reference {
+  Tensors inputs, outputs;
+};
+
 /// A network of one graph, whose tensors are channels-last.
 class Net {
  public:
-  Network network{.name = "net", .opset = kOpset, .steps = {Graph{}}};
+  FloatNetwork network{.name = "net", .opset = kOpset, .steps = {FloatGraph{}}};
+  Calibration calibration;
+  Network quantized;
 
-  Graph& graph() { return std::get<Graph>(network.steps[0]); }
-  Value& value(ValueId id) { return graph().values[id]; }
-  Layer& maker(ValueId id) { return *std::ranges::find(graph().layers, id, &Layer::output); }
+  FloatGraph& graph() { return std::get<FloatGraph>(network.steps[0]); }
+  FloatValue& value(ValueId id) { return graph().values[id]; }
+  FloatLayer& maker(ValueId id) { return *std::ranges::find(graph().layers, id, &Layer::output); }
 
   std::vector<float> random(int64_t count, float low = -1, float high = 1) {
     std::vector<float> numbers(count);
@@ -64,30 +73,41 @@ class Net {
     return operand;
   }
 
-  ValueId layer(Op op, const std::vector<ValueId>& inputs, Extent extent, Tail tail = {}) {
+  ValueId layer(FloatOp op, const std::vector<ValueId>& inputs, Extent extent,
+                FloatEpilogue tail = {}) {
     const ValueId id = add_value(extent);
     graph().layers.push_back({.name = value(id).name,
                               .op = std::move(op),
                               .input = concat(inputs),
                               .output = id,
-                              .tail = std::move(tail)});
+                              .epilogue = std::move(tail)});
     return id;
   }
 
   /// A random Conv that keeps the size of its input.
-  ValueId conv(const std::vector<ValueId>& inputs, int64_t channels, Tail tail = {},
+  ValueId conv(const std::vector<ValueId>& inputs, int64_t channels, FloatEpilogue tail = {},
                int64_t kernel = 1, int64_t groups = 1) {
     const Window window{.kernel = kernel, .pad_before = kernel / 2};
     const int64_t length = concat(inputs).channels() / groups * kernel * kernel;
     const float size = std::sqrt(3.0F / static_cast<float>(length));
     Extent extent = value(inputs[0]).extent;
     extent.channels = channels;
-    return layer(Conv{window, window, groups, random(channels * length, -size, size)}, inputs,
+    return layer(FloatConv{window, window, groups, random(channels * length, -size, size)}, inputs,
                  extent, std::move(tail));
   }
 
-  std::vector<float>& weights(ValueId id) { return std::get<Conv>(maker(id).op).weights; }
-  std::vector<int8_t>& codes(ValueId id) { return std::get<Conv>(maker(id).op).codes; }
+  std::vector<float>& weights(ValueId id) { return std::get<FloatConv>(maker(id).op).weights; }
+
+  /// These are for the quantized network.
+  const Graph& result() const { return graphs_of(quantized).front(); }
+  const Quantization& quantization(ValueId id) const { return result().values[id].quantization; }
+  const Layer& layer_of(ValueId id) const {
+    return *std::ranges::find(result().layers, id, &Layer::output);
+  }
+  const Epilogue& epilogue(ValueId id) const { return layer_of(id).epilogue; }
+  const std::vector<int8_t>& codes(ValueId id) const {
+    return std::get<Conv>(layer_of(id).op).codes;
+  }
 
   /// Each element is `shape` of a number between -1 and 1.
   std::vector<Tensors> samples(int count,
@@ -102,14 +122,26 @@ class Net {
   }
 
   Reference calibrate(const std::vector<Tensors>& data) {
+    network = prepare(std::move(network));
+    Calibrator calibrator(network);
     SampleList list(data);
-    return quantize(network, &list).value();
+    Reference first{data.at(0)};
+    calibrator.add(list, [&](int64_t index, Tensors outputs) {
+      if (index == 0) first.outputs = std::move(outputs);
+    });
+    calibration = calibrator.result();
+    quantized = quantize(network, &calibration);
+    return first;
+  }
+  void quantize_without_data() {
+    network = prepare(std::move(network));
+    quantized = quantize(network, nullptr);
   }
   Reference calibrate() { return calibrate(samples(16)); }
 
   /// The exported model's output.
   std::vector<float> run(const Tensors& inputs) {
-    return floats(Session(export_onnx(network), {}).run(inputs).at(network.outputs[0].name));
+    return floats(Session(export_onnx(quantized), {}).run(inputs).at(network.outputs[0].name));
   }
 
   /// Calibrates, and gives the exported model's signal-to-noise ratio against the float one.

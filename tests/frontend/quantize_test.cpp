@@ -16,7 +16,7 @@ using testing::IsEmpty;
 using testing::ThrowsMessage;
 
 constexpr Extent kMap{1, 6, 8, 4};
-const Tail kRelu{.low = 0};
+const FloatEpilogue kRelu{.low = 0};
 
 TEST(Quantize, EachRowOfWeightsUsesTheWholeRange) {
   Net net;
@@ -48,7 +48,7 @@ TEST(Quantize, AQuietChannelKeepsItsPrecisionThroughADepthwiseConv) {
   const ValueId y = net.conv({x}, 4, {.gain = {1, 100, 1, 100}}, 3, 4);
   net.output(y);
   EXPECT_GT(net.decibels(), 35);
-  EXPECT_LT(net.value(x).quantization.scale[1], net.value(x).quantization.scale[0] / 20);
+  EXPECT_LT(net.quantization(x).scale[1], net.quantization(x).scale[0] / 20);
 }
 
 TEST(Quantize, PartsOfAConcatKeepTheirOwnScalesAndZeroPoints) {
@@ -58,8 +58,8 @@ TEST(Quantize, PartsOfAConcatKeepTheirOwnScalesAndZeroPoints) {
   const ValueId b = net.conv({x}, 4, {.gain = {4, 4, 4, 4}});
   net.output(net.conv({a, b}, 4, {}, 3));
   EXPECT_GT(net.decibels(), 35);
-  EXPECT_EQ(net.value(a).quantization.zero, 0);
-  EXPECT_NEAR(net.value(b).quantization.zero, 128, 20);
+  EXPECT_EQ(net.quantization(a).zero, 0);
+  EXPECT_NEAR(net.quantization(b).zero, 128, 20);
 }
 
 TEST(Quantize, SaturationStandsInForARelu) {
@@ -67,7 +67,7 @@ TEST(Quantize, SaturationStandsInForARelu) {
   const ValueId x = net.conv({net.input(kMap)}, 4, {.shift = {0.1, 0.2, 0.3, 0.4}, .low = 0});
   net.output(net.conv({x}, 4));
   net.calibrate();
-  const Epilogue& epilogue = net.maker(x).epilogue;
+  const Epilogue& epilogue = net.epilogue(x);
   EXPECT_THAT(epilogue.low, IsEmpty());
   EXPECT_THAT(epilogue.shift, IsEmpty());
 }
@@ -79,8 +79,8 @@ TEST(Quantize, AMaxPoolKeepsItsInputsCodes) {
   const ValueId pooled = net.layer(Pool{true, window, window}, {x}, {1, 3, 4, 4});
   net.output(net.conv({pooled}, 4));
   EXPECT_GT(net.decibels(), 35);
-  EXPECT_EQ(net.value(pooled).quantization.scale, net.value(x).quantization.scale);
-  EXPECT_THAT(net.maker(pooled).epilogue.scale, IsEmpty());
+  EXPECT_EQ(net.quantization(pooled).scale, net.quantization(x).scale);
+  EXPECT_THAT(net.epilogue(pooled).scale, IsEmpty());
 }
 
 TEST(Quantize, PhasesShareAScaleEvenAcrossValues) {
@@ -120,7 +120,7 @@ TEST(Quantize, AFunctionBecomesASmallTable) {
         {net.input(kMap)}, 4, {.gain = {2, 1, 2, 1}, .high = 3, .function = unary_model(function)});
     net.output(net.conv({x}, 4));
     EXPECT_GT(net.decibels(), 32) << function;
-    EXPECT_LE(net.maker(x).epilogue.table.size(), 8192) << function;
+    EXPECT_LE(net.epilogue(x).table.size(), 8192) << function;
   }
 }
 
@@ -130,7 +130,7 @@ TEST(Quantize, ATableIsFiniteWhereItsFunctionIsNot) {
       net.conv({net.input(kMap)}, 4, {.shift = {3, 3, 3, 3}, .function = unary_model("Log")});
   net.output(y);
   EXPECT_GT(net.decibels(), 35);
-  EXPECT_THAT(net.maker(y).epilogue.table,
+  EXPECT_THAT(net.epilogue(y).table,
               Each(testing::Truly([](float entry) { return std::isfinite(entry); })));
 }
 
@@ -156,7 +156,7 @@ TEST(Quantize, SamplesOfAllZerosGiveUsableScales) {
   net.output(net.conv({net.conv({net.input(kMap)}, 4, kRelu)}, 4));
   const Reference reference = net.calibrate(net.samples(1, [](float) { return 0.0F; }));
   EXPECT_THAT(net.run(reference.inputs), Each(0));
-  for (const Value& value : net.graph().values) {
+  for (const Value& value : net.result().values) {
     EXPECT_THAT(value.quantization.scale, Each(testing::Gt(0)));
   }
 }
@@ -166,7 +166,7 @@ TEST(Quantize, OnlySmallOutputsLeaveWithSixteenBits) {
     Net net;
     net.output(net.conv({net.input({1, rows, 16, 4})}, 4));
     EXPECT_GT(net.decibels(), 35);
-    EXPECT_EQ(net.graph().outputs[0].edge.bytes, bytes);
+    EXPECT_EQ(net.result().outputs[0].edge.bytes, bytes);
   }
 }
 
@@ -175,8 +175,8 @@ TEST(Quantize, PixelsGoInWithoutLoss) {
   const ValueId x = net.input(kMap);
   net.output(net.conv({x}, 4));
   net.calibrate(net.samples(4, [](float u) { return std::rint(100 + 90 * u) / 255; }));
-  EXPECT_THAT(net.value(x).quantization.scale, Each(testing::FloatNear(1.0F / 255, 1e-8)));
-  EXPECT_EQ(net.value(x).quantization.zero, 0);
+  EXPECT_THAT(net.quantization(x).scale, Each(testing::FloatNear(1.0F / 255, 1e-8)));
+  EXPECT_EQ(net.quantization(x).zero, 0);
 }
 
 TEST(Quantize, NormalizedPixelsGoInWithoutLoss) {
@@ -186,8 +186,7 @@ TEST(Quantize, NormalizedPixelsGoInWithoutLoss) {
   net.output(y);
   const Reference reference =
       net.calibrate(net.samples(8, [](float u) { return std::floor(128 * u + 128) / 127.5F - 1; }));
-  EXPECT_THAT(net.value(x).quantization.origin,
-              testing::ElementsAre(testing::FloatNear(127.5, 1e-3)));
+  EXPECT_THAT(net.quantization(x).origin, testing::ElementsAre(testing::FloatNear(127.5, 1e-3)));
   EXPECT_GT(Net::decibels(Net::floats(reference.outputs.at("y")), net.run(reference.inputs)), 70);
 }
 
@@ -228,10 +227,10 @@ TEST(Quantize, ForTimingNeedsNeitherSamplesNorWeights) {
   net.output(y);
   net.weights(y).clear();
   net.network.timing_only = true;
-  EXPECT_EQ(quantize(net.network, nullptr), std::nullopt);
+  net.quantize_without_data();
   EXPECT_THAT(net.codes(y), IsEmpty());
-  EXPECT_EQ(net.maker(y).epilogue.bias.size(), 4);
-  EXPECT_THAT(net.maker(y).epilogue.table, testing::Not(IsEmpty()));
+  EXPECT_EQ(net.epilogue(y).bias.size(), 4);
+  EXPECT_THAT(net.epilogue(y).table, testing::Not(IsEmpty()));
 }
 
 TEST(OwnScales, APlainConvIsQLinearConv) {
@@ -240,15 +239,15 @@ TEST(OwnScales, APlainConvIsQLinearConv) {
   constexpr float kSy = 0.0377;
   Net net;
   const ValueId x = net.input({1, 2, 2, 3});
-  const Conv conv{.weights = {-128 * kSw, 3 * kSw, 90 * kSw}, .weight_scale = {kSw}};
+  const FloatConv conv{.weights = {-128 * kSw, 3 * kSw, 90 * kSw}, .weight_scale = {kSw}};
   const ValueId y = net.layer(conv, {x}, {1, 2, 2, 1}, {.shift = {-12345 * (kSx * kSw)}});
-  net.value(x).quantization = {{kSx, kSx, kSx}, 3};
-  net.value(y).quantization = {{kSy}, 200};
+  net.value(x).given = {{kSx, kSx, kSx}, 3};
+  net.value(y).given = {{kSy}, 200};
   net.output(y);
-  EXPECT_FALSE(needs_calibration(net.network));
-  quantize(net.network, nullptr);
+  EXPECT_NE(scales_without_data(net.network), ScalesWithoutData::kUnknown);
+  net.quantize_without_data();
   EXPECT_EQ(net.codes(y), (std::vector<int8_t>{-128, 3, 90}));
-  const Epilogue& epilogue = net.maker(y).epilogue;
+  const Epilogue& epilogue = net.epilogue(y);
   EXPECT_EQ(epilogue.bias, std::vector{-12345});
   EXPECT_EQ(epilogue.scale, std::vector{(kSx * kSw) / kSy});
   EXPECT_THAT(epilogue.shift, IsEmpty());
@@ -259,11 +258,11 @@ TEST(OwnScales, AFunctionOfCodesIsExact) {
   Net net;
   const ValueId x = net.input({1, 1, 1, 1});
   const ValueId y = net.layer(Map{}, {x}, {1, 1, 1, 1}, {.function = unary_model("Sigmoid")});
-  net.value(x).quantization = {{0.05}, 100};
-  net.value(y).quantization = {{1.0F / 256}, 0};
+  net.value(x).given = {{0.05}, 100};
+  net.value(y).given = {{1.0F / 256}, 0};
   net.output(y);
-  quantize(net.network, nullptr);
-  const Epilogue& epilogue = net.maker(y).epilogue;
+  net.quantize_without_data();
+  const Epilogue& epilogue = net.epilogue(y);
   ASSERT_EQ(epilogue.table.size(), 256);
   EXPECT_NEAR(epilogue.table[120], 256 / (1 + std::exp(-1.0)), 1e-3);
 }
@@ -272,21 +271,21 @@ TEST(OwnScales, ValuesThatLackOneGetItWithoutData) {
   const auto make = [] {
     Net net;
     const ValueId x = net.input(kMap);
-    net.value(x).quantization = {std::vector(4, 1.0F / 127), 128};
+    net.value(x).given = {std::vector(4, 1.0F / 127), 128};
     net.output(net.conv({net.conv({x}, 8, kRelu, 3)}, 4));
     return net;
   };
   const Reference reference = make().calibrate();
   Net net = make();
-  EXPECT_FALSE(needs_calibration(net.network));
-  quantize(net.network, nullptr);
+  EXPECT_NE(scales_without_data(net.network), ScalesWithoutData::kUnknown);
+  net.quantize_without_data();
   EXPECT_GT(Net::decibels(Net::floats(reference.outputs.at("y")), net.run(reference.inputs)), 30);
 }
 
 TEST(OwnScales, AFloatModelWithAByteInputStillNeedsSamples) {
   Net net;
   net.output(net.conv({net.input(kMap, DType::kUint8)}, 4));
-  EXPECT_TRUE(needs_calibration(net.network));
+  EXPECT_EQ(scales_without_data(net.network), ScalesWithoutData::kUnknown);
 }
 
 }  // namespace

@@ -4,14 +4,14 @@ import itertools
 import random
 from dataclasses import dataclass, replace
 
-import numpy as np
+import edge_rules  # noqa: F401 (it registers its rules)
 from graphs import Recipe, build
 from problem import Problem
 from rules import random_recipe
 
 import cimc
 
-SAMPLES = 4
+SAMPLES = 8
 SCHEDULES = ("auto", "threshold", "layerwise")
 MAPPINGS = ("auto", "im2col", "sdk", "block")
 OBJECTIVES = ("latency", "latency", "energy", "traffic", "activations")
@@ -25,14 +25,7 @@ class Case:
     plans: tuple[dict, ...]
 
     def problem(self):
-        model = build(self.recipe)
-        numbers = np.random.default_rng(0)
-        samples = {}
-        for info in model.graph.input:
-            shape = [dim.dim_value for dim in info.type.tensor_type.shape.dim[1:]]
-            # Without offsets, a mean over many pixels would be close to zero, and mostly noise.
-            offsets = numbers.uniform(-0.5, 0.5, (SAMPLES, shape[0], 1, 1))
-            samples[info.name] = np.float32(numbers.uniform(-1, 1, (SAMPLES, *shape)) + offsets)
+        model, samples = build(self.recipe, SAMPLES)
         return Problem(model, samples, cimc.Target(self.base, self.settings), self.plans)
 
 
@@ -91,7 +84,7 @@ def _random_plans(seed, all_plans):
             plan["size_threshold"] = draw.choice((0, 0, 200, 2000))
             plan["weight_threshold"] = draw.choice((300, 3000, 1 << 20))
         if draw.random() < 0.15:
-            plan["batch"] = draw.choice((2, 3))
+            plan["batch"] = draw.choice((2, 3, 4, 5, 8))
         plans.append(plan)
     return tuple(plans)
 

@@ -6,6 +6,7 @@ what is valid at that point, so every recipe gives a valid graph, and dropping s
 
 import math
 import random
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from onnx import helper, numpy_helper
 
 MAX_ELEMENTS = 20_000  # Past this size, rules stop making a map larger.
 RULES = {}
+EXACT = "exact_"  # Starts the names of tensors that no 8-bit code from zero could hold.
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Builder:
         self.opset = recipe.opset
         self.graph = helper.make_graph([], "random", [], [])
         self.values = []
+        self.draws = {}  # By input: a function from a NumPy generator and a shape to samples.
+        self._prefix = ""
         self.reseed(0)
         self.values.append(self.input(recipe.shape))
 
@@ -56,10 +60,23 @@ class Builder:
     def channels(self):
         return self.one_of(self.between(1, 8), self.between(1, 40), self.one_of(16, 32, 64))
 
-    def input(self, shape):
-        value = Value(f"x{len(self.graph.input)}", tuple(shape))
-        self.graph.input.append(_info(value))
+    def input(self, shape, draw=None, dtype=np.float32):
+        value = Value(f"{EXACT if draw else ''}x{len(self.graph.input)}", tuple(shape))
+        self.graph.input.append(_info(value, helper.np_dtype_to_tensor_dtype(np.dtype(dtype))))
+        self.draws[value.name] = lambda numbers, count: np.asarray(
+            (draw or _usual)(numbers, (count, *shape)), dtype
+        )
         return value
+
+    def output(self, value, kind=onnx.TensorProto.FLOAT):
+        self.graph.output.append(_info(value, kind))
+
+    @contextmanager
+    def exact(self):
+        """Marks the tensors that are made meanwhile."""
+        self._prefix = EXACT
+        yield
+        self._prefix = ""
 
     def pick(self, suits):
         """Mostly the newest value that suits, which makes chains. Older ones make branches."""
@@ -89,15 +106,18 @@ class Builder:
 
     def node(self, op, inputs, shapes, **attributes):
         index = len(self.graph.node)
-        outputs = [Value(f"t{index}_{i}", tuple(shape)) for i, shape in enumerate(shapes)]
+        outputs = [
+            Value(f"{self._prefix}t{index}_{i}", tuple(shape)) for i, shape in enumerate(shapes)
+        ]
         names = [x.name if isinstance(x, Value) else x for x in inputs]
         self.graph.node.append(
             helper.make_node(op, names, [y.name for y in outputs], f"{op}_{index}", **attributes)
         )
         return outputs
 
-    def op(self, op, *inputs, to=None, **attributes):
+    def op(self, op, *inputs, to=None, to_type=None, **attributes):
         """A node with one output, of the shape `to` or else that of its first input."""
+        attributes |= {"to": to_type} if to_type else {}
         return self.node(op, inputs, [to or inputs[0].shape], **attributes)[0]
 
     def reshape(self, x, *shape):
@@ -125,7 +145,8 @@ def small_map(x):
     return x.is_map and math.prod(x.shape) * 4 <= MAX_ELEMENTS
 
 
-def build(recipe):
+def build(recipe, samples):
+    """A model, and that many samples of each input."""
     b = Builder(recipe)
     for name, seed in recipe.steps:
         function, _, suits = RULES[name]
@@ -138,11 +159,18 @@ def build(recipe):
     read = {name for node in b.graph.node for name in node.input}
     for value in b.values[1:]:
         if value.name not in read or b.chance(0.05):
-            b.graph.output.append(_info(value))
+            b.output(value)
     model = helper.make_model(b.graph, opset_imports=[helper.make_opsetid("", recipe.opset)])
     model.ir_version = 9
-    return model
+    numbers = np.random.default_rng(0)
+    return model, {name: draw(numbers, samples) for name, draw in b.draws.items()}
 
 
-def _info(value):
-    return helper.make_tensor_value_info(value.name, onnx.TensorProto.FLOAT, [1, *value.shape])
+def _usual(numbers, shape):
+    # Without offsets, a mean over many pixels would be close to zero, and mostly noise.
+    offsets = numbers.uniform(-0.5, 0.5, shape[:2] + (1,) * (len(shape) - 2))
+    return numbers.uniform(-1, 1, shape) + offsets
+
+
+def _info(value, kind):
+    return helper.make_tensor_value_info(value.name, kind, [1, *value.shape])

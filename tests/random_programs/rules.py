@@ -11,6 +11,8 @@ def random_recipe(seed):
     draw = random.Random(f"graph {seed}")
     side = draw.choice((6, 14, 14, 40))
     shape = (draw.choice((1, 3, draw.randint(1, 24))), draw.randint(1, side), draw.randint(1, side))
+    if draw.random() < 0.05:  # Long enough for the widest dilation to reach real pixels.
+        shape = (draw.randint(1, 4), *draw.sample([draw.randint(41, 100), draw.randint(1, 45)], 2))
     weights = [weight for _, weight, _ in RULES.values()]
     names = draw.choices(list(RULES), weights, k=draw.randint(1, 12))
     steps = tuple((name, draw.getrandbits(32)) for name in names)
@@ -68,6 +70,27 @@ def conv(b, x):
         sizes = [-(-n // step) for n, step in zip(x.shape[1:], attributes["strides"], strict=True)]
     wanted = min(b.channels(), MAX_ELEMENTS // math.prod(sizes))
     return convolve(b, x, groups * max(1, wanted // groups), groups, attributes, sizes)
+
+
+@rule(3)
+def dilated_conv(b, x):
+    """As in DeepLab and WaveNet: the holes may be wider than the map."""
+    kernel = [b.one_of(1, 2, 3, 3) for _ in range(2)]
+    dilations = b.one_of([b.between(4, 40)] * 2, [b.one_of(1, 4, 12, 36, 40) for _ in range(2)])
+    spans = [(k - 1) * d for k, d in zip(kernel, dilations, strict=True)]
+    before = [b.one_of(span // 2, span // 2, span) for span in spans]
+    pads = before + [span - pad for span, pad in zip(spans, before, strict=True)]
+    stride = b.one_of(1, 1, 1, 2)
+    sizes = [-(-size // stride) for size in x.shape[1:]]
+    groups = b.one_of(1, 1, x.shape[0])
+    outputs = groups * max(1, min(b.channels(), MAX_ELEMENTS // math.prod(sizes)) // groups)
+    attributes = {
+        "kernel_shape": kernel,
+        "dilations": dilations,
+        "pads": pads,
+        "strides": [stride] * 2,
+    }
+    return convolve(b, x, outputs, groups, attributes, sizes)
 
 
 @rule(1)

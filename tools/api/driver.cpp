@@ -10,16 +10,17 @@
 #include <ranges>
 
 #include "backend/generate.h"
+#include "frontend/export/integer_model.h"
 #include "frontend/host_share.h"
 #include "frontend/import.h"
-#include "frontend/quantize/quantize.h"
+#include "frontend/quantize/closed_loop.h"
+#include "frontend/quantize/prepare.h"
 #include "machine/target/target_checks.h"
 #include "runtime/analog/calibration.h"
 #include "support/files.h"
 #include "support/log.h"
-#include "tools/api/side_by_side.h"
+#include "support/text.h"
 #include "tools/api/simulate.h"
-#include "tools/stats/accuracy.h"
 
 namespace cimc::inline tools {
 namespace {
@@ -63,23 +64,29 @@ std::map<std::string, Shape> settled_shapes(const std::vector<TensorInfo>& decla
   return shapes;
 }
 
-void for_each_conv(auto& network, auto visit) {
-  for (auto& step : network.steps) {
-    auto* graph = std::get_if<Graph>(&step);
-    if (graph == nullptr) continue;
-    for (auto& layer : graph->layers) {
-      if (auto* conv = std::get_if<Conv>(&layer.op)) visit(*conv);
+template <class Operator>
+void for_each(auto& network, auto visit) {
+  for (auto& graph : graphs_of(network)) {
+    for (auto& layer : graph.layers) {
+      if (auto* op = std::get_if<Operator>(&layer.op)) visit(*op);
     }
   }
+}
+
+/// Returns the shapes that are for other inputs.
+std::map<std::string, Shape> make_constants(SourceModel& source, const QuantizeOptions& options) {
+  std::map<std::string, Shape> shapes = options.shapes;
+  for (const auto& [name, numbers] : options.constants) {
+    const auto shape = shapes.extract(name);
+    source.make_constant(name, numbers, shape ? &shape.mapped() : nullptr);
+  }
+  return shapes;
 }
 
 /// A plan does not depend on the weights' values, and the back end lays out none for this copy.
 Network without_weights(Network network) {
   network.timing_only = true;
-  for_each_conv(network, [](Conv& conv) {
-    conv.weights = std::vector<float>();
-    conv.codes = std::vector<int8_t>();
-  });
+  for_each<Conv>(network, [](Conv& conv) { conv.codes = std::vector<int8_t>(); });
   return network;
 }
 
@@ -105,32 +112,22 @@ Program plan(const Network& network, const Target& target, const PlanOptions& op
 }
 
 /// The planner words the refusal, as it knows the cells that each layer needs.
-void refuse_hopeless(const Network& network, const Target& target) {
+void refuse_hopeless(const FloatNetwork& network, const Target& target) {
   check_programmable(target);
   if (target.array.rewritable) return;
   int64_t weights = 0;
-  for_each_conv(network, [&](const Conv& conv) { weights += std::ssize(conv.weights); });
+  for_each<FloatConv>(network, [&](const FloatConv& conv) { weights += std::ssize(conv.weights); });
   if (weights <= target.cores.count * target.cores.arrays * target.array.rows * target.array.cols) {
     return;
   }
-  Network shapes = without_weights(network);
-  quantize(shapes, nullptr);
-  plan(shapes, target, {});
+  plan(without_weights(quantize(network, nullptr)), target, {});
 }
 
-std::vector<OutputNoise> output_noise(const CompiledModel& model, const Reference& reference) {
-  std::vector<OutputNoise> noise;
-  SampleList sample({&reference.inputs, 1});
-  Simulator(model.program(), model.code(), {.ideal = true}).run(sample, [&](SampleResult result) {
-    for (const TensorInfo& output : model.program().outputs) {
-      const auto want = reference.outputs.find(output.name);
-      if (want == reference.outputs.end()) continue;
-      NoiseMeter meter;
-      meter.add(want->second, result.outputs.at(output.name));
-      noise.push_back({output.name, meter.decibels()});
-    }
-  });
-  return noise;
+void warn_of_few_samples(int64_t count) {
+  if (count >= kLeastObservations) return;
+  log_warning(
+      fmt::format("the scales come from only {}, so other data may be clipped; give {} or more",
+                  counted(count, "calibration sample"), kLeastObservations));
 }
 
 }  // namespace
@@ -139,7 +136,7 @@ struct CompiledModel::State {
   Program program;
   std::string name;
   ProgramCode code;
-  std::shared_ptr<const Reference> reference;
+  QuantizationReport report;
 
   // Made on first use, so that a caller can overlap them with its own work.
   tbb::collaborative_once_flag timed, gathered;
@@ -180,14 +177,8 @@ const Timing& CompiledModel::timing() const {
 
 const Statistics& CompiledModel::statistics() const {
   tbb::collaborative_call_once(state_->gathered, [&] {
-    std::vector<OutputNoise> noise;
-    run_side_by_side([&] { state_->statistics = gather_statistics(program(), code(), timing()); },
-                     [&] {
-                       if (!state_->reference) return;
-                       noise = staged("measuring noise",
-                                      [&] { return output_noise(*this, *state_->reference); });
-                     });
-    state_->statistics.output_noise = std::move(noise);
+    state_->statistics = gather_statistics(program(), code(), timing());
+    state_->statistics.quantization = state_->report;
   });
   return state_->statistics;
 }
@@ -197,23 +188,28 @@ struct QuantizedModel::State {
   Preprocessing preprocessing;
   std::vector<std::string> weight_files;
   Fingerprint fingerprint;
-  std::shared_ptr<const Reference> reference;
+  QuantizationReport report;
   std::vector<Tensors> adc_samples;  // The first few of the calibration data.
 
   std::once_flag stripped;
   Network weightless;
 
-  void calibrate(SampleReader& reader) {
+  void calibrate(FloatNetwork imported, SampleReader& reader, const Reimport& reimport) {
     Progress progress("calibrating and quantizing", reader.count());
+    int64_t runs = 0;
     ObservedSamples samples(reader, [&](const Tensors& sample) {
-      if (std::ssize(adc_samples) < kAdcCalibrationSamples) adc_samples.push_back(sample);
+      if (runs++ < kAdcCalibrationSamples) adc_samples.push_back(sample);
       progress.advance();
     });
-    if (auto result = quantize(network, &samples)) {
-      reference = std::make_shared<Reference>(*std::move(result));
+    if (scales_without_data(imported) == ScalesWithoutData::kBounded) {
+      network = quantize(imported, nullptr);
+      while (runs < kAdcCalibrationSamples && samples.next()) continue;
+      return;
     }
-    // A model that brings its own scales leaves samples unread.
-    while (std::ssize(adc_samples) < kAdcCalibrationSamples && samples.next()) continue;
+    CalibratedNetwork result = calibrate_and_quantize(std::move(imported), samples, reimport);
+    network = std::move(result.network);
+    report = std::move(result.report);
+    warn_of_few_samples((runs - 1) * reader.batch() + reader.real_rows(runs - 1));
   }
 };
 
@@ -224,11 +220,7 @@ QuantizedModel QuantizedModel::from(const ModelSource& model, const QuantizeOpti
       staged("reading the model", [&] { return read_model(model, options.timing_only); });
   auto state = std::make_shared<State>();
   if (!options.timing_only) state->fingerprint = source.fingerprint();
-  std::map<std::string, Shape> shapes = options.shapes;
-  for (const auto& [name, numbers] : options.constants) {
-    const auto shape = shapes.extract(name);
-    source.make_constant(name, numbers, shape ? &shape.mapped() : nullptr);
-  }
+  const std::map<std::string, Shape> shapes = make_constants(source, options);
   const std::vector<TensorInfo> declared = source.inputs();
   std::vector<TensorInfo> inputs = with_shapes(declared, shapes);
   std::unique_ptr<SampleReader> reader;
@@ -240,19 +232,25 @@ QuantizedModel QuantizedModel::from(const ModelSource& model, const QuantizeOpti
 
   state->preprocessing = options.preprocessing;
   state->weight_files = source.weight_files();
-  Network& network = state->network = staged("importing", [&] {
-    return std::move(source).import({.shapes = settled_shapes(declared, inputs),
-                                     .strict = options.strict,
-                                     .timing_only = options.timing_only,
-                                     .on_host = options.on_host});
-  });
+  ImportOptions how{.shapes = settled_shapes(declared, inputs),
+                    .strict = options.strict,
+                    .timing_only = options.timing_only,
+                    .on_host = options.on_host};
+  FloatNetwork network = staged("importing", [&] { return std::move(source).import(how); });
   warn_of_host_products(network);
   if (options.must_fit) refuse_hopeless(network, *options.must_fit);
   if (reader && !options.timing_only) {
-    state->calibrate(*reader);
+    // Importing uses up the weights, and few models need a second try: so it reads the model again.
+    const Reimport reimport = [&](const HostNodes& nodes) {
+      SourceModel again = read_model(model, /*allow_missing_weights=*/false);
+      make_constants(again, options);
+      how.forced_to_host = nodes;
+      return std::move(again).import(how);
+    };
+    state->calibrate(std::move(network), *reader, options.strict ? nullptr : reimport);
     state->preprocessing = reader->preprocessing_alike();
-  } else if (options.timing_only || !needs_calibration(network)) {
-    staged("quantizing", [&] { return quantize(network, nullptr); });
+  } else if (options.timing_only || scales_without_data(network) != ScalesWithoutData::kUnknown) {
+    state->network = staged("quantizing", [&] { return quantize(network, nullptr); });
   } else {
     throw Error(network.name, "is a float model, which needs samples to be quantized",
                 "give --calib DATA, or --timing-only for cycles and energy alone");
@@ -267,7 +265,7 @@ CompiledModel QuantizedModel::compile(const Target& target, const PlanOptions& o
   program.debug.fingerprint = state_->fingerprint;
   auto compiled = check_own(
       [&] { return std::make_shared<CompiledModel::State>(std::move(program), network.name); });
-  compiled->reference = state_->reference;
+  compiled->report = state_->report;
   if (target.analog && !network.timing_only) {
     if (state_->adc_samples.empty()) {
       log_warning("without --calib the ADC ranges are not calibrated, which costs accuracy");

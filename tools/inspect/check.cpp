@@ -13,11 +13,11 @@
 #include "frontend/import.h"
 #include "support/data/labels.h"
 #include "support/log.h"
+#include "support/noise.h"
 #include "support/onnx/session.h"
 #include "tools/api/clipping.h"
 #include "tools/api/simulate.h"
 #include "tools/inspect/layers.h"
-#include "tools/stats/accuracy.h"
 #include "tools/stats/top_meter.h"
 
 namespace cimc::inline tools {

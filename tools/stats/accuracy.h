@@ -1,27 +1,16 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
+// What the quantizer found, for people and for programs.
 
-#include "support/tensor.h"
+#include "support/noise.h"
+#include "support/text.h"
+#include "tools/stats/json.h"
 
 namespace cimc::inline tools {
 
-/// Sums signal and noise over many values.
-struct NoiseMeter {
-  double signal = 0, noise = 0;
+void add_quantization_rows(Table& table, const QuantizationReport& report, bool analog);
 
-  void add(double want, double got) {
-    if (want != got) noise += (want - got) * (want - got);
-    signal += want * want;
-  }
-  /// Tensors that differ in shape, as a detector's may, count as all noise.
-  void add(const Tensor& want, const Tensor& got);
-
-  /// Infinite if there is no noise.
-  double decibels() const;
-};
+/// The members that the statistics' object has for it.
+Json quantization_json(const QuantizationReport& report);
 
 }  // namespace cimc::inline tools

@@ -11,6 +11,7 @@
 #include "machine/format/program.h"
 #include "runtime/timing/timing.h"
 #include "support/arithmetic.h"
+#include "support/noise.h"
 
 namespace cimc::inline tools {
 
@@ -53,11 +54,6 @@ struct MemoryUse {
   int64_t peak_bytes = 0, capacity_bytes = 0;
 };
 
-struct OutputNoise {
-  std::string name;
-  double snr_db = 0;  // Against the float model; infinite where they are equal.
-};
-
 struct Statistics : Cost {
   std::string model, target;
   bool analog = false;
@@ -74,7 +70,7 @@ struct Statistics : Cost {
   std::vector<GroupStatistics> groups;
   std::vector<LayerStatistics> layers;
   std::vector<HostOp> host_ops;
-  std::vector<OutputNoise> output_noise;  // Only after a compile with calibration data.
+  QuantizationReport quantization;  // Only after a compile with calibration data.
 };
 
 double peak_macs_per_cycle(const Target& target);

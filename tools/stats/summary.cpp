@@ -8,6 +8,7 @@
 #include <numeric>
 #include <span>
 
+#include "tools/stats/accuracy.h"
 #include "tools/stats/breakdown.h"
 
 namespace cimc::inline tools {
@@ -15,7 +16,6 @@ namespace {
 
 constexpr int64_t kJsonVersion = 2;
 constexpr size_t kNameWidth = 40;
-constexpr double kNoisyOutputDb = 15;
 
 Json cost_json(const Cost& cost) {
   const Events& events = cost.events;
@@ -96,12 +96,7 @@ void add_compile_rows(Table& table, const Statistics& statistics) {
                                      bytes_text(use.capacity_bytes))});
   }
   table.add({"code", bytes_text(statistics.code_bytes)});
-  for (const OutputNoise& output : statistics.output_noise) {
-    table.add({"signal/noise",
-               fmt::format("{} on {}{}{}", decibel_text(output.snr_db), shortened(output.name),
-                           statistics.analog ? ", for the ideal chip" : "",
-                           output.snr_db < kNoisyOutputDb ? " (poor: see cimc check)" : "")});
-  }
+  add_quantization_rows(table, statistics.quantization, statistics.analog);
 }
 
 }  // namespace
@@ -168,8 +163,6 @@ Json to_json_value(const Statistics& s) {
     memories.set(use.name, Json::object({{"peak_bytes", use.peak_bytes},
                                          {"capacity_bytes", use.capacity_bytes}}));
   }
-  Json noise = Json::object();
-  for (const OutputNoise& output : s.output_noise) noise.set(output.name, output.snr_db);
   const auto host_op = [](const HostOp& op) {
     return Json::object({{"node", op.node}, {"op", op.op}, {"reason", op.reason}});
   };
@@ -195,7 +188,9 @@ Json to_json_value(const Statistics& s) {
           {"area_breakdown_mm2", shares_json(area_shares(s.area_mm2))},
           {"events", events_json(s.events)},
           {"memories", memories},
-          {"output_snr_db", noise},
+      }))
+      .with(quantization_json(s.quantization))
+      .with(Json::object({
           {"host_ops", Json::array(s.host_ops, host_op)},
           {"groups",
            Json::array(s.groups, [&](const auto& group) { return group_json(s, group); })},

@@ -1,4 +1,4 @@
-#include "frontend/quantize/reach.h"
+#include "frontend/quantize/bounds.h"
 
 #include <algorithm>
 #include <cmath>
@@ -47,14 +47,13 @@ Spans representable(const Graph& graph, const Operand& operand) {
   Spans spans;
   for (const auto [value, channel] : channel_sources(operand)) {
     const std::vector<float>& scale = graph.values[value].quantization.scale;
-    const int32_t zero = graph.values[value].quantization.zero_of(channel);
-    spans.push_back({static_cast<float>(-zero) * scale[channel],
-                     static_cast<float>(UINT8_MAX - zero) * scale[channel]});
+    const float zero = graph.values[value].quantization.origin_of(channel);
+    spans.push_back({-zero * scale[channel], (UINT8_MAX - zero) * scale[channel]});
   }
   return spans;
 }
 
-Spans conv_sums(const Conv& conv, const Spans& inputs, int64_t outputs, ConvBound bound) {
+Spans conv_sums(const FloatConv& conv, const Spans& inputs, int64_t outputs, ConvBound bound) {
   Spans sums(outputs, Span::all());
   if (bound == ConvBound::kNone) return sums;
   const int64_t taps = conv.y.kernel * conv.x.kernel;
@@ -74,31 +73,14 @@ Spans conv_sums(const Conv& conv, const Spans& inputs, int64_t outputs, ConvBoun
   return sums;
 }
 
-/// The most that the weights of one output's taps add up to.
 float largest_total(const Taps& axis) {
-  int32_t largest = 0;
-  for (auto tap = axis.weight.begin(); tap != axis.weight.end(); tap += axis.taps) {
-    largest = std::max(largest, std::accumulate(tap, tap + axis.taps, 0));
-  }
-  return static_cast<float>(largest);
+  return static_cast<float>(std::ranges::max(tap_totals(axis)));
 }
 
-/// The most that an operator other than Conv can multiply its inputs by.
-float amplification(const Op& op) {
-  if (const auto* pool = std::get_if<Pool>(&op)) {
-    if (pool->maximum || !pool->row_divisors.empty()) return 1;
-    return static_cast<float>(pool->y.kernel * pool->x.kernel);
-  }
-  if (const auto* taps = std::get_if<Resample>(&op)) {
-    return largest_total(taps->y) * largest_total(taps->x);
-  }
-  return 1;
-}
-
-Spans sums(const Graph& graph, const Layer& layer, ConvBound bound) {
+Spans sums(const Graph& graph, const FloatLayer& layer, ConvBound bound) {
   const int64_t outputs = graph.values[layer.output].extent.channels;
   const Spans inputs = representable(graph, layer.input);
-  if (const auto* conv = std::get_if<Conv>(&layer.op)) {
+  if (const auto* conv = std::get_if<FloatConv>(&layer.op)) {
     return conv_sums(*conv, inputs, outputs, bound);
   }
   const Span factor = point(amplification(layer.op));
@@ -117,8 +99,27 @@ bool picks_one(const Taps& axis) {
 
 }  // namespace
 
-Spans reach(const Graph& graph, const Layer& layer, ConvBound bound) {
-  const Tail& tail = layer.tail;
+std::vector<int32_t> tap_totals(const Taps& axis) {
+  std::vector<int32_t> totals;
+  for (auto tap = axis.weight.begin(); tap != axis.weight.end(); tap += axis.taps) {
+    totals.push_back(std::accumulate(tap, tap + axis.taps, 0));
+  }
+  return totals;
+}
+
+float amplification(const FloatOp& op) {
+  if (const auto* pool = std::get_if<Pool>(&op)) {
+    if (pool->maximum || !pool->row_divisors.empty()) return 1;
+    return static_cast<float>(pool->y.kernel * pool->x.kernel);
+  }
+  if (const auto* taps = std::get_if<Resample>(&op)) {
+    return largest_total(taps->y) * largest_total(taps->x);
+  }
+  return 1;
+}
+
+Spans interval_bounds(const Graph& graph, const FloatLayer& layer, ConvBound bound) {
+  const FloatEpilogue& tail = layer.epilogue;
   const Spans operand = representable(graph, layer.operand);
   Spans spans = sums(graph, layer, bound);
   for (int64_t c = 0; c < std::ssize(spans); ++c) {
@@ -137,15 +138,15 @@ Spans reach(const Graph& graph, const Layer& layer, ConvBound bound) {
   return spans;
 }
 
-bool only_scales_and_shifts(const Tail& tail) {
+bool only_scales_and_shifts(const FloatEpilogue& tail) {
   return tail.combine == Combine::kNone && tail.slope.empty() && tail.function.empty() &&
          std::ranges::all_of(tail.gain, [](float gain) { return gain > 0; });
 }
 
-std::optional<std::vector<float>> selection_gain(const Graph& graph, const Layer& layer) {
-  const Tail& tail = layer.tail;
+std::optional<std::vector<float>> selection_gain(const FloatGraph& graph, const FloatLayer& layer) {
+  const FloatEpilogue& tail = layer.epilogue;
   const bool picks = std::visit(
-      Overloaded{[](const Conv&) { return false; }, [](const Map&) { return true; },
+      Overloaded{[](const FloatConv&) { return false; }, [](const Map&) { return true; },
                  [](const Pool& pool) { return pool.maximum; },
                  [](const Resample& taps) { return picks_one(taps.y) && picks_one(taps.x); }},
       layer.op);

@@ -1,8 +1,10 @@
-#include "frontend/quantize/curve.h"
+#include "frontend/quantize/lut.h"
 
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+
+#include "frontend/quantize/channels.h"
 
 namespace cimc::inline frontend {
 namespace {
@@ -13,12 +15,12 @@ constexpr float kOversampling = 3;
 /// A table is read once for each element, so it should fit a first-level cache. It grows past
 /// kUsualEntries only as far as one entry for each step of the output.
 constexpr float kLeastEntries = 64, kUsualEntries = 4096, kMostEntries = 16384;
-/// An end of the curve is flat while it stays within this share of the output's finest step.
+/// An end of the function is flat while it stays within this share of the output's finest step.
 constexpr float kFlatness = 0.05;
 constexpr Span kFinite{-1e30, 1e30};
 
-const Session& session_for(const Layer& layer, Curve::Sessions& sessions) {
-  const std::string& function = layer.tail.function;
+const Session& session_for(const FloatLayer& layer, LutBuilder::Sessions& sessions) {
+  const std::string& function = layer.epilogue.function;
   return sessions.try_emplace(function, function, SessionOptions{.where = layer.name})
       .first->second;
 }
@@ -36,8 +38,8 @@ float harmonic_rms(const std::vector<float>& scales) {
 
 }  // namespace
 
-Curve::Curve(const Layer& layer, Span domain, Sessions& sessions)
-    : session_(session_for(layer, sessions)), clamp_{layer.tail.low, layer.tail.high} {
+LutBuilder::LutBuilder(const FloatLayer& layer, Span domain, Sessions& sessions)
+    : session_(session_for(layer, sessions)), clamp_{layer.epilogue.low, layer.epilogue.high} {
   for (int64_t i = 0; i < kSurveyPoints; ++i) {
     points_.push_back(
         std::lerp(domain.low, domain.high, static_cast<float>(i) / (kSurveyPoints - 1)));
@@ -45,12 +47,12 @@ Curve::Curve(const Layer& layer, Span domain, Sessions& sessions)
   values_ = at(points_);
 }
 
-Span Curve::range() const {
+Span LutBuilder::range() const {
   const auto [low, high] = std::ranges::minmax(values_);
   return {low, high};
 }
 
-std::vector<float> Curve::at(std::span<const float> points) const {
+std::vector<float> LutBuilder::at(std::span<const float> points) const {
   Tensor x = Tensor::zeros(DType::kFloat32, {std::ssize(points)});
   std::ranges::transform(points, x.as<float>().begin(), [&](float p) { return clamp_.clamp(p); });
   const Tensors result = session_.run({{"x", std::move(x)}});
@@ -61,12 +63,12 @@ std::vector<float> Curve::at(std::span<const float> points) const {
   return values;
 }
 
-LookupTable Curve::tabulate(const Value& output) const {
-  const auto& [scales, zero, origin] = output.quantization;
+LookupTable LutBuilder::tabulate(const Value& output) const {
+  const std::vector<float>& scales = output.quantization.scale;
+  const float zero = output.quantization.origin_of(0);  // All channels have the same.
   const auto [finest, coarsest] = std::ranges::minmax(scales);
-  const int32_t top = (1 << (8 * output.bytes)) - 1;
-  const Span codable{static_cast<float>(-zero) * coarsest,
-                     static_cast<float>(top - zero) * coarsest};
+  const auto top = static_cast<float>(largest_code(output.bytes));
+  const Span codable = Span{0, top}.shifted(-zero).scaled(coarsest);
 
   // The index saturates, so flat ends need no entries.
   const auto differ = [&, finest](size_t i, size_t j) {

@@ -1,4 +1,4 @@
-#include "frontend/export/graph_writer.h"
+#include "frontend/export/plane_writer.h"
 
 #include <cmath>
 #include <limits>
@@ -11,6 +11,19 @@ namespace {
 using Name = ModelWriter::Name;
 
 constexpr float kInt8Offset = 128;
+
+/// The entries of some outputs, in a table that has `each` for every output or is empty.
+std::vector<int32_t> part(const std::vector<int32_t>& table, Range outputs, int64_t each = 1) {
+  if (table.empty()) return {};
+  return {table.begin() + outputs.begin * each, table.begin() + outputs.end * each};
+}
+
+Taps band_of(const Taps& y, const Region& region) {
+  const Range rows = region.output_rows();
+  Taps band{y.taps, part(y.index, rows, y.taps), part(y.weight, rows, y.taps), part(y.phase, rows)};
+  for (int32_t& index : band.index) index -= static_cast<int32_t>(region.input_top);
+  return band;
+}
 
 /// One tap's entry for each output along an axis.
 std::vector<int32_t> column(const std::vector<int32_t>& table, int64_t taps, int64_t tap) {
@@ -30,56 +43,14 @@ std::vector<int64_t> places(const Taps& axis, int64_t tap, int64_t stride) {
 
 }  // namespace
 
-GraphWriter::GraphWriter(const Network& network)
-    : ModelWriter(network.name, network.opset, network.inputs, network.outputs),
-      network_(network) {}
-
-std::string GraphWriter::write() {
-  Links links;
-  for (const TensorInfo& input : network_.inputs) links[input.name] = input.name;
-  for (const auto& step : network_.steps) {
-    if (const auto* graph = std::get_if<Graph>(&step)) {
-      write_graph(*graph, links);
-      continue;
-    }
-    set_prefix("host");
-    for (const auto& [name, tensor] : inline_model(std::get<HostStep>(step).model, links)) {
-      links[name] = tensor;
-    }
-  }
-  set_prefix("output");
-  return finish(links);
-}
-
-void GraphWriter::write_graph(const Graph& graph, Links& links) {
-  graph_ = &graph;
-  tensors_.assign(graph.values.size(), "");
-  for (const Port& port : graph.inputs) {
-    set_prefix(port.edge.tensor.name);
-    tensors_[port.value] = write_input(port, to_planes(links.at(port.edge.tensor.name), port.edge));
-  }
-  for (size_t id = 0; id < graph.values.size(); ++id) {
-    set_prefix(graph.values[id].name);
-    if (!graph.values[id].constant.empty()) tensors_[id] = write_constant(graph.values[id]);
-  }
-  for (const Layer& layer : graph.layers) {
-    set_prefix(layer.name);
-    tensors_[layer.output] = write_layer(layer);
-  }
-  for (const Port& port : graph.outputs) {
-    set_prefix(port.edge.tensor.name);
-    links[port.edge.tensor.name] = from_planes(write_output(port, tensors_[port.value]), port.edge);
-  }
-}
-
-Name GraphWriter::to_planes(const Name& tensor, const Edge& edge) {
+Name PlaneWriter::to_planes(const Name& tensor, const Edge& edge) {
   Name x = tensor;
   if (!std::ranges::is_sorted(edge.order)) x = transpose(reshape(x, edge.view), edge.order);
   const auto [images, rows, cols, channels] = edge.extent;
   return transpose(reshape(x, {images, rows, cols, channels}), {0, 3, 1, 2});
 }
 
-Name GraphWriter::from_planes(const Name& planes, const Edge& edge) {
+Name PlaneWriter::from_planes(const Name& planes, const Edge& edge) {
   Name x = transpose(planes, {0, 2, 3, 1});
   if (!std::ranges::is_sorted(edge.order)) {
     Shape transposed(edge.order.size());
@@ -93,29 +64,14 @@ Name GraphWriter::from_planes(const Name& planes, const Edge& edge) {
   return reshape(x, edge.tensor.shape);
 }
 
-Name GraphWriter::read(const Layer& layer, const Operand& operand) {
-  // The operator that combines a second operand broadcasts it by itself.
-  const bool may_broadcast = &operand == &layer.operand && operand.parts.size() == 1;
-  std::vector<Name> parts;
-  for (const Part& part : operand.parts) {
-    const Value& source = value(part.value);
-    Name x = tensors_[part.value];
-    if (part.first != 0 || part.step != 1 || part.count != source.extent.channels) {
-      Shape channels(part.count);
-      for (int64_t i = 0; i < part.count; ++i) channels[i] = part.first + i * part.step;
-      x = op("Gather", {x, ints(channels)}, {{"axis", 1}});
-    }
-    const int64_t images = output_extent(layer).images;
-    const Extent full{images, operand.rows, operand.cols, source.extent.channels};
-    if (source.extent != full && !may_broadcast) {
-      x = op("Expand", {x, ints({images, part.count, operand.rows, operand.cols})});
-    }
-    parts.push_back(x);
-  }
-  return parts.size() == 1 ? parts[0] : op("Concat", parts, {{"axis", 1}});
+Name PlaneWriter::take_rows(const Name& planes, Range held, Range wanted) {
+  if (wanted == held) return planes;
+  const Range rows = wanted.shifted(-held.begin);
+  return op("Slice", {planes, ints({rows.begin}), ints({rows.end}), ints({2})});
 }
 
-GraphWriter::Frame GraphWriter::frame(const Layer& layer, Window y, Window x) const {
+PlaneWriter::Frame PlaneWriter::frame(const Region& region, Window y, Window x) {
+  y.pad_before += region.input_top - region.output_top * y.stride;
   Frame result{.pads = Shape(4)};
   const auto fit = [&](int axis, Window window, int64_t inputs, int64_t outputs) {
     const Range wanted = footprint({0, outputs}, window);
@@ -127,23 +83,24 @@ GraphWriter::Frame GraphWriter::frame(const Layer& layer, Window y, Window x) co
     if (inputs - kept.end < window.stride && !kept.empty()) kept.end = inputs;
     return kept;
   };
-  result.rows = fit(0, y, layer.input.rows, output_extent(layer).rows);
-  result.cols = fit(1, x, layer.input.cols, output_extent(layer).cols);
+  result.rows = fit(0, y, region.input.rows, region.output.rows);
+  result.cols = fit(1, x, region.input.cols, region.output.cols);
   return result;
 }
 
-Name GraphWriter::crop(const Name& planes, const Layer& layer, const Frame& frame) {
-  if (frame.rows.size() == layer.input.rows && frame.cols.size() == layer.input.cols) return planes;
+Name PlaneWriter::crop(const Name& planes, const Region& region, const Frame& frame) {
+  if (frame.rows.size() == region.input.rows && frame.cols.size() == region.input.cols)
+    return planes;
   return op("Slice", {planes, ints({frame.rows.begin, frame.cols.begin}),
                       ints({frame.rows.end, frame.cols.end}), ints({2, 3})});
 }
 
-Name GraphWriter::pad(const Name& planes, const Frame& frame, const Name& filler) {
+Name PlaneWriter::pad(const Name& planes, const Frame& frame, const Name& filler) {
   const Shape& pads = frame.pads;
   return op("Pad", {planes, ints({0, 0, pads[0], pads[1], 0, 0, pads[2], pads[3]}), filler});
 }
 
-std::vector<ModelWriter::Attribute> GraphWriter::window_attributes(Window y, Window x,
+std::vector<ModelWriter::Attribute> PlaneWriter::window_attributes(Window y, Window x,
                                                                    const Shape& pads) {
   return {{"kernel_shape", Shape{y.kernel, x.kernel}},
           {"strides", Shape{y.stride, x.stride}},
@@ -151,9 +108,9 @@ std::vector<ModelWriter::Attribute> GraphWriter::window_attributes(Window y, Win
           {"pads", pads}};
 }
 
-Name GraphWriter::max_pool(const Name& floats, const Layer& layer, const Pool& pool) {
-  const Frame window = frame(layer, pool.y, pool.x);
-  Name x = crop(floats, layer, window);
+Name PlaneWriter::max_pool(const Name& floats, const Region& region, const Pool& pool) {
+  const Frame window = frame(region, pool.y, pool.x);
+  Name x = crop(floats, region, window);
   Shape pads = window.pads;
   // ONNX Runtime takes no padding as large as the kernel.
   if (std::max(pads[0], pads[2]) >= pool.y.kernel || std::max(pads[1], pads[3]) >= pool.x.kernel) {
@@ -163,17 +120,19 @@ Name GraphWriter::max_pool(const Name& floats, const Layer& layer, const Pool& p
   return op("MaxPool", {x}, window_attributes(pool.y, pool.x, pads));
 }
 
-Name GraphWriter::divide_by_place(const Name& floats, const Pool& pool) {
+Name PlaneWriter::divide_by_place(const Name& floats, const Region& region, const Pool& pool) {
   if (pool.row_divisors.empty()) return floats;
-  const Name divisors = op("Mul", {constant(pool.row_divisors, {std::ssize(pool.row_divisors), 1}),
-                                   constant(pool.col_divisors, {std::ssize(pool.col_divisors)})});
+  const Name divisors =
+      op("Mul", {constant(part(pool.row_divisors, region.output_rows()), {region.output.rows, 1}),
+                 constant(pool.col_divisors, {std::ssize(pool.col_divisors)})});
   return op("Div", {floats, cast(divisors, DType::kFloat32)});
 }
 
-Name GraphWriter::resample(const Name& planes, DType type, const Layer& layer,
+Name PlaneWriter::resample(const Name& planes, DType type, const Region& region,
                            const Resample& resample) {
-  const auto [images, rows, cols, channels] = output_extent(layer);
-  const auto& [y, x, phases] = resample;
+  const auto [images, rows, cols, channels] = region.output;
+  const auto& [all_rows, x, phases] = resample;
+  const Taps y = band_of(all_rows, region);
   const auto is_one = [](int32_t weight) { return weight == 1; };
   const bool weighted =
       !std::ranges::all_of(y.weight, is_one) || !std::ranges::all_of(x.weight, is_one);
@@ -182,7 +141,7 @@ Name GraphWriter::resample(const Name& planes, DType type, const Layer& layer,
   Name sum;
   for (int64_t i = 0; i < y.taps; ++i) {
     for (int64_t j = 0; j < x.taps; ++j) {
-      const Name index = op("Add", {constant(places(y, i, layer.input.cols * phases), {rows, 1}),
+      const Name index = op("Add", {constant(places(y, i, region.input.cols * phases), {rows, 1}),
                                     constant(places(x, j, phases), {cols})});
       Name term = op("Gather", {pixels, index}, {{"axis", 1}});
       if (weighted) {
@@ -196,7 +155,7 @@ Name GraphWriter::resample(const Name& planes, DType type, const Layer& layer,
   return transpose(sum, {0, 3, 1, 2});
 }
 
-Name GraphWriter::combine(Combine how, const Name& v, const Name& r) {
+Name PlaneWriter::combine(Combine how, const Name& v, const Name& r) {
   switch (how) {
     case Combine::kAdd:
       return op("Add", {v, r});
@@ -214,17 +173,17 @@ Name GraphWriter::combine(Combine how, const Name& v, const Name& r) {
   internal_error("the layer has no second operand");
 }
 
-Name GraphWriter::clamp(const Name& v, float low, float high) {
+Name PlaneWriter::clamp(const Name& v, float low, float high) {
   if (std::isinf(high) && low == 0) return op("Relu", {v});
   if (std::isinf(high) && std::isinf(low)) return v;
   return op("Clip", {v, scalar(low), scalar(high)});
 }
 
-Name GraphWriter::to_codes(const Name& v, int32_t zero) {
+Name PlaneWriter::to_codes(const Name& v, int32_t zero) {
   return op("QuantizeLinear", {v, scalar(1.0F), scalar(static_cast<uint8_t>(zero))});
 }
 
-Name GraphWriter::encode(const Name& planes, DType type, const Quantization& quantization) {
+Name PlaneWriter::encode(const Name& planes, DType type, const Quantization& quantization) {
   if (type == DType::kUint8) return planes;
   const Name floats = cast(planes, DType::kFloat32);
   if (type == DType::kInt8) return cast(op("Add", {floats, scalar(kInt8Offset)}), DType::kUint8);
@@ -232,13 +191,12 @@ Name GraphWriter::encode(const Name& planes, DType type, const Quantization& qua
   return to_codes(by_channel("Add", steps, quantization.origin), quantization.zero);
 }
 
-Name GraphWriter::decode(const Name& codes, DType type, const Quantization& quantization) {
+Name PlaneWriter::decode(const Name& codes, DType type, const Quantization& quantization) {
   if (type == DType::kUint8) return codes;
   const Name floats = cast(codes, DType::kFloat32);
   if (type == DType::kInt8) return cast(op("Sub", {floats, scalar(kInt8Offset)}), type);
   std::vector<float> zeros(quantization.scale.size());
-  for (int64_t c = 0; c < std::ssize(zeros); ++c)
-    zeros[c] = static_cast<float>(quantization.zero_of(c));
+  for (int64_t c = 0; c < std::ssize(zeros); ++c) zeros[c] = quantization.origin_of(c);
   return cast(by_channel("Mul", by_channel("Sub", floats, zeros), quantization.scale), type);
 }
 

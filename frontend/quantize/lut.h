@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "frontend/float_graph.h"
 #include "frontend/quantize/span.h"
 #include "ir/graph.h"
 #include "support/onnx/session.h"
@@ -19,12 +20,12 @@ struct LookupTable {
 };
 
 /// The clamp and the function of a layer's tail, over the arguments that are to be expected.
-class Curve {
+class LutBuilder {
  public:
   /// Many layers have the same function, and loading it takes longer than running it.
   using Sessions = std::map<std::string, Session>;
 
-  Curve(const Layer& layer, Span domain, Sessions& sessions);
+  LutBuilder(const FloatLayer& layer, Span domain, Sessions& sessions);
 
   /// What the function gives over its domain.
   Span range() const;

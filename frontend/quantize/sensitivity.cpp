@@ -1,12 +1,12 @@
-#include "frontend/quantize/demand.h"
+#include "frontend/quantize/sensitivity.h"
 
 #include <algorithm>
 #include <cmath>
 #include <ranges>
 
+#include "frontend/quantize/bounds.h"
 #include "frontend/quantize/channels.h"
 #include "frontend/quantize/margins.h"
-#include "frontend/quantize/reach.h"
 
 namespace cimc::inline frontend {
 namespace {
@@ -19,86 +19,113 @@ constexpr double kLeastActivity = 0.05;
 constexpr int64_t kSampledRows = 128;
 /// About what the spans will be, over those that were seen.
 constexpr float kUsualMargin = 1.3;
+/// What lies far from zero tends to drift too, as a temperature does with the season.
+constexpr float kOffsetMargin = 1.25;
 
 double power(const ChannelStatistics& channel) { return channel.variance + square(channel.mean); }
 
 /// Walks a graph from its outputs to its inputs.
 class Backward {
  public:
-  Backward(const Graph& graph, const std::vector<ValueStatistics>& statistics, int64_t samples)
-      : graph_(graph), statistics_(statistics), samples_(samples) {
-    for (const Value& value : graph.values) {
+  Backward(const FloatGraph& graph, const GraphStatistics& statistics,
+           const std::vector<Centring>& centrings)
+      : graph_(graph),
+        statistics_(statistics.values),
+        centrings_(centrings),
+        samples_(statistics.samples) {
+    for (const FloatValue& value : graph.values) {
       const size_t channels = value.extent.channels;
-      demands_.push_back({Spans(channels), std::vector(channels, 0.0), std::vector(channels, 0.0)});
+      sensitivities_.push_back(
+          {Spans(channels), std::vector(channels, 0.0), std::vector(channels, 0.0)});
       read_.emplace_back(channels);
     }
   }
 
-  std::vector<Demand> run() && {
+  std::vector<Sensitivity> run() && {
     for (const Port& port : graph_.outputs) expose(port.value);
-    for (const Layer& layer : graph_.layers | std::views::reverse) {
-      std::vector<double> density(demands_[layer.output].spans.size(), 1);
+    for (const FloatLayer& layer : graph_.layers | std::views::reverse) {
+      std::vector<double> density(sensitivities_[layer.output].spans.size(), 1);
       for (int64_t c = 0; c < std::ssize(density); ++c) density[c] = share_unclamped(layer, c);
       add_own_spans(layer.output, density);
-      if (const auto gain = selection_gain(graph_, layer)) {
+      const auto gain = selection_gain(graph_, layer);
+      if (gain && !reads_an_offset(layer, centrings_)) {
         pass_through(layer, *gain);
       } else {
         visit(layer);
       }
       // Zeros are not rounded.
       for (size_t c = 0; c < density.size(); ++c)
-        demands_[layer.output].sensitivity[c] *= density[c];
+        sensitivities_[layer.output].noise_gain[c] *= density[c];
     }
     for (const Port& port : graph_.inputs) {
-      add_own_spans(port.value, std::vector(demands_[port.value].spans.size(), 1.0));
+      add_own_spans(port.value, std::vector(sensitivities_[port.value].spans.size(), 1.0));
     }
-    return std::move(demands_);
+    return std::move(sensitivities_);
   }
 
  private:
+  /// The output's noise counts against its signal. Channels with scales of their own have a signal
+  /// of their own.
   void expose(ValueId id) {
     double signal = 0;
-    for (const ChannelStatistics& channel : statistics_[id].channels) signal += power(channel);
-    for (int64_t c = 0; c < std::ssize(read_[id]); ++c) need({id, c}, signal > 0 ? 1 / signal : 1);
-    demands_[id].exposed = true;
+    for (const ChannelStatistics& channel : centred(id)) signal += power(channel);
+    const auto channels = std::ssize(read_[id]);
+    for (int64_t c = 0; c < channels; ++c) {
+      const double against =
+          centrings_[id].has_own_scale(c)
+              ? statistics_[id].channels[c].variance * static_cast<double>(channels)
+              : signal;
+      need({id, c}, against > 0 ? 1 / against : 1);
+    }
+    sensitivities_[id].exposed = true;
+  }
+
+  std::vector<ChannelStatistics> centred(ValueId id) const {
+    std::vector<ChannelStatistics> channels = statistics_[id].channels;
+    for (auto [channel, offset] : std::views::zip(channels, centrings_[id].offset)) {
+      channel = {channel.span.shifted(-offset), channel.runner_up.shifted(-offset),
+                 channel.mean - offset, channel.variance};
+    }
+    return channels;
   }
 
   /// Call it once all the value's readers are known.
   void add_own_spans(ValueId id, const std::vector<double>& density) {
-    Demand& demand = demands_[id];
-    std::vector<Stakes> stakes;
-    for (const auto [sensitivity, share] : std::views::zip(demand.sensitivity, density)) {
-      stakes.push_back({.clipping = sensitivity, .rounding = sensitivity * share});
+    Sensitivity& needs = sensitivities_[id];
+    std::vector<ErrorWeights> weights;
+    for (const auto [sensitivity, share] : std::views::zip(needs.noise_gain, density)) {
+      weights.push_back({.clipping = sensitivity, .rounding = sensitivity * share});
     }
-    const Spans spans =
-        expected_spans(statistics_[id].channels, stakes, graph_.values[id].extent, samples_);
-    for (size_t c = 0; c < spans.size(); ++c) {
-      if (read_[id][c]) demand.spans[c] = hull(demand.spans[c], spans[c]);
+    const Spans spans = expected_spans(centred(id), weights, graph_.values[id].extent, samples_);
+    for (int64_t c = 0; c < std::ssize(spans); ++c) {
+      const float margin = entry(centrings_[id].offset, c, 0) != 0 ? kOffsetMargin : 1;
+      if (read_[id][c]) needs.spans[c] = hull(needs.spans[c], spans[c].scaled(margin));
     }
+    needs.own_scale = centrings_[id].own_scale;
   }
 
   void need(ChannelSource source, double sensitivity) {
     read_[source.value][source.channel] = true;
-    demands_[source.value].sensitivity[source.channel] += sensitivity;
+    sensitivities_[source.value].noise_gain[source.channel] += sensitivity;
   }
 
   /// The layer will keep its input's codes, so its readers are the input's readers.
-  void pass_through(const Layer& layer, const std::vector<float>& gain) {
-    const Demand& out = demands_[layer.output];
+  void pass_through(const FloatLayer& layer, const std::vector<float>& gain) {
+    const Sensitivity& out = sensitivities_[layer.output];
     for (const auto [i, source] : std::views::enumerate(channel_sources(layer.input))) {
       const size_t c = i % gain.size();
-      Demand& in = demands_[source.value];
+      Sensitivity& in = sensitivities_[source.value];
       const Span span{out.spans[c].low / gain[c], out.spans[c].high / gain[c]};
       in.spans[source.channel] = hull(in.spans[source.channel], span);
-      in.sensitivity[source.channel] += out.sensitivity[c] * square(gain[c]);
+      in.noise_gain[source.channel] += out.noise_gain[c] * square(gain[c]);
       in.weight_noise[source.channel] += out.weight_noise[c] / square(gain[c]);
       in.exposed |= out.exposed;
     }
   }
 
-  void visit(const Layer& layer) {
-    const Tail& tail = layer.tail;
-    std::vector<double> sensitivity = demands_[layer.output].sensitivity;
+  void visit(const FloatLayer& layer) {
+    const FloatEpilogue& tail = layer.epilogue;
+    std::vector<double> sensitivity = sensitivities_[layer.output].noise_gain;
     const std::vector<ChannelSource> operand = channel_sources(layer.operand);
     for (int64_t c = 0; c < std::ssize(sensitivity); ++c) {
       sensitivity[c] *= activity(layer, c);
@@ -106,15 +133,16 @@ class Backward {
         sensitivity[c] *= split(layer, c, operand[c], sensitivity[c]);
       sensitivity[c] *= square(entry(tail.gain, c, 1));
     }
-    if (const auto* conv = std::get_if<Conv>(&layer.op)) return visit(layer, *conv, sensitivity);
-    const double factor = noise_gain(layer.op);
+    if (const auto* conv = std::get_if<FloatConv>(&layer.op))
+      return visit(layer, *conv, sensitivity);
+    const double factor = passed_noise(layer.op);
     for (const auto [i, source] : std::views::enumerate(channel_sources(layer.input))) {
       need(source, sensitivity[i % sensitivity.size()] * factor);
     }
   }
 
   /// About the mean square of the slope of the tail's clamp and function.
-  double activity(const Layer& layer, int64_t c) const {
+  double activity(const FloatLayer& layer, int64_t c) const {
     const ValueStatistics& out = statistics_[layer.output];
     if (!out.argument.empty() && out.argument[c].variance > 0) {
       return out.channels[c].variance / out.argument[c].variance + kLeastActivity;
@@ -123,9 +151,9 @@ class Backward {
   }
 
   /// About how many of a channel's elements a Relu leaves alone.
-  double share_unclamped(const Layer& layer, int64_t c) const {
+  double share_unclamped(const FloatLayer& layer, int64_t c) const {
     const ValueStatistics& out = statistics_[layer.output];
-    if (layer.tail.low != 0) return 1;
+    if (layer.epilogue.low != 0) return 1;
     if (power(out.channels[c]) == 0) return kLeastActivity;
     // This is the share of positive values, where those fall off exponentially.
     return std::min(2 * square(out.channels[c].mean) / power(out.channels[c]) + kLeastActivity,
@@ -133,9 +161,9 @@ class Backward {
   }
 
   /// Gives the second operand its sensitivity, and returns the factor for the first one's.
-  double split(const Layer& layer, int64_t c, ChannelSource source, double sensitivity) {
-    const double gain = entry(layer.tail.operand_gain, c, 1);
-    const Combine how = layer.tail.combine;
+  double split(const FloatLayer& layer, int64_t c, ChannelSource source, double sensitivity) {
+    const double gain = entry(layer.epilogue.operand_gain, c, 1);
+    const Combine how = layer.epilogue.combine;
     const auto& channels = statistics_[source.value].channels;
     if ((how != Combine::kMul && how != Combine::kDiv) || channels.empty()) {
       need(source, sensitivity * square(gain));
@@ -143,7 +171,8 @@ class Backward {
     }
     const ChannelStatistics& r = channels[source.channel];
     const double r_power = r.variance * square(gain) +
-                           square(r.mean * gain + entry(layer.tail.operand_shift, c, 0)) + 1e-12;
+                           square(r.mean * gain + entry(layer.epilogue.operand_shift, c, 0)) +
+                           1e-12;
     const ValueStatistics& out = statistics_[layer.output];
     const double product = power((out.argument.empty() ? out.channels : out.argument)[c]);
     need(source, sensitivity * square(gain) * product / r_power);
@@ -151,7 +180,7 @@ class Backward {
   }
 
   /// About how much of its inputs' noise power an operator other than Conv passes on.
-  static double noise_gain(const Op& op) {
+  static double passed_noise(const FloatOp& op) {
     if (const auto* pool = std::get_if<Pool>(&op); pool && !pool->maximum) {
       const auto taps = static_cast<double>(pool->y.kernel * pool->x.kernel);
       return pool->row_divisors.empty() ? taps : 1 / taps;
@@ -162,7 +191,7 @@ class Backward {
     return 1;
   }
 
-  void visit(const Layer& layer, const Conv& conv, const std::vector<double>& outputs) {
+  void visit(const FloatLayer& layer, const FloatConv& conv, const std::vector<double>& outputs) {
     const std::vector<ChannelSource> sources = channel_sources(layer.input);
     const int64_t taps = conv.y.kernel * conv.x.kernel;
     const int64_t inputs = std::ssize(sources) / conv.groups;
@@ -174,7 +203,9 @@ class Backward {
       std::ranges::transform(group_sources, scales.begin(), [&](ChannelSource source) {
         const auto& channels = statistics_[source.value].channels;
         if (channels.empty()) return 0.0F;
-        return kUsualMargin * with_zero(channels[source.channel].span).width() / UINT8_MAX;
+        const float offset = entry(centrings_[source.value].offset, source.channel, 0);
+        return kUsualMargin * with_zero(channels[source.channel].span.shifted(-offset)).width() /
+               UINT8_MAX;
       });
       std::vector<double> sensitivity(inputs);
       double step_noise = 0;
@@ -196,30 +227,32 @@ class Backward {
         // A lone channel's scale goes into the weights' own, and changes no code.
         const auto& channels = statistics_[source.value].channels;
         if (inputs == 1 || channels.empty()) continue;
-        demands_[source.value].weight_noise[source.channel] += kWeightNoise * step_noise *
-                                                               static_cast<double>(taps) *
-                                                               channels[source.channel].variance;
+        sensitivities_[source.value].weight_noise[source.channel] +=
+            kWeightNoise * step_noise * static_cast<double>(taps) *
+            channels[source.channel].variance;
       }
     }
   }
 
-  const Graph& graph_;
+  const FloatGraph& graph_;
   const std::vector<ValueStatistics>& statistics_;
+  const std::vector<Centring>& centrings_;
   int64_t samples_;
   std::vector<std::vector<bool>> read_;  // By a layer that does more than select, or as an output.
-  std::vector<Demand> demands_;
+  std::vector<Sensitivity> sensitivities_;
 };
 
 }  // namespace
 
-Demand Demand::covering(Spans spans) {
+Sensitivity Sensitivity::covering(Spans spans) {
   const size_t channels = spans.size();
   return {std::move(spans), std::vector(channels, 1.0), std::vector(channels, 0.0)};
 }
 
-std::vector<Demand> find_demands(const Graph& graph, const std::vector<ValueStatistics>& statistics,
-                                 int64_t samples) {
-  return Backward(graph, statistics, samples).run();
+std::vector<Sensitivity> find_sensitivities(const FloatGraph& graph,
+                                            const GraphStatistics& statistics,
+                                            const std::vector<Centring>& centrings) {
+  return Backward(graph, statistics, centrings).run();
 }
 
 }  // namespace cimc::inline frontend

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "frontend/float_graph.h"
 #include "frontend/quantize/span.h"
 #include "ir/graph.h"
 
@@ -18,13 +19,19 @@ enum class ConvBound : uint8_t {
 };
 
 /// All that the layer can give, short of its tail's function.
-Spans reach(const Graph& graph, const Layer& layer, ConvBound bound);
+Spans interval_bounds(const Graph& graph, const FloatLayer& layer, ConvBound bound);
+
+/// What the weights of each output's taps add up to.
+std::vector<int32_t> tap_totals(const Taps& axis);
+
+/// The most that an operator other than Conv can multiply its inputs by.
+float amplification(const FloatOp& op);
 
 /// Whether the tail is no more than a positive gain, a shift and a clamp.
-bool only_scales_and_shifts(const Tail& tail);
+bool only_scales_and_shifts(const FloatEpilogue& tail);
 
 /// If the layer only picks some of its inputs (a copy, a maximum, a nearest neighbour), and so is
 /// lossless on their own grid: the positive factor that it applies to each output channel.
-std::optional<std::vector<float>> selection_gain(const Graph& graph, const Layer& layer);
+std::optional<std::vector<float>> selection_gain(const FloatGraph& graph, const FloatLayer& layer);
 
 }  // namespace cimc::inline frontend

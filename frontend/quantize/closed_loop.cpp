@@ -1,0 +1,264 @@
+#include "frontend/quantize/closed_loop.h"
+
+#include <fmt/format.h>
+#include <tbb/parallel_for.h>
+#include <tbb/parallel_invoke.h>
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <ranges>
+
+#include "frontend/export/integer_model.h"
+#include "frontend/quantize/kept_samples.h"
+#include "support/error.h"
+#include "support/log.h"
+#include "support/onnx/session.h"
+
+namespace cimc::inline frontend {
+namespace {
+
+/// Outputs that keep this much of their variation need no remedy.
+constexpr double kGoodDecibels = 30;
+/// A reader that is left with less has collapsed.
+constexpr double kCollapseDecibels = 15;
+/// A milder loss at an edge is mended if it is within this of the outputs', and so a main cause.
+constexpr double kMainCauseDecibels = 6;
+/// What some output must gain for a wider code, and for work on the host.
+constexpr double kGainForWidth = 3, kGainForHost = 6;
+/// Each round mends the links of a chain that the one before laid bare.
+constexpr int kMostRounds = 6;
+
+/// A float network that has seen the kept samples.
+struct Calibrated {
+  FloatNetwork network;
+  References held_out;
+  Calibration before_held_out, all;
+  std::optional<Calibrator> calibrator;  // Kept if further samples are to come.
+
+  Calibrated(FloatNetwork imported, const KeptSamples& samples, int64_t held_out_count)
+      : network(std::move(imported)), held_out{.meter = OutputMeter(network.outputs)} {
+    const std::span<const Tensors> kept = samples.kept();
+    held_out.inputs = kept.last(std::max<int64_t>(held_out_count, 1));
+    SampleList list(kept);
+    calibrator.emplace(network).add(list, [&](int64_t index, Tensors outputs) {
+      const int64_t left = std::ssize(kept) - index - 1;
+      held_out.meter.observe(outputs);
+      if (left == held_out_count) before_held_out = calibrator->result();
+      if (left < std::ssize(held_out.inputs)) held_out.outputs.push_back(std::move(outputs));
+    });
+    all = calibrator->result();
+    if (!samples.has_more()) calibrator.reset();
+  }
+
+  std::vector<Tensors> run(const Network& quantized) const {
+    const Session session(integer_model(quantized, kBandElements), {.where = network.name});
+    std::vector<Tensors> outputs(held_out.inputs.size());
+    tbb::parallel_for(size_t{0}, outputs.size(),
+                      [&](size_t i) { outputs[i] = session.run(held_out.inputs[i]); });
+    return outputs;
+  }
+
+  std::vector<OutputNoise> noise(const std::vector<Tensors>& outputs) const {
+    return held_out.meter.compare(held_out.outputs, outputs);
+  }
+
+  /// Of scales that the held-out samples had no part in.
+  std::vector<OutputNoise> held_out_noise(const WideOutputs& wide) const {
+    return noise(run(quantize(network, &before_held_out, wide)));
+  }
+};
+
+/// A set of remedies and its result, with scales from all kept samples. So it shows what rounding
+/// does, and not what a small set of samples leaves to clipping.
+struct Attempt {
+  Remedies remedies;
+  std::shared_ptr<Calibrated> source;
+  Network network;
+
+  // Measured only where the outputs are poor.
+  std::vector<Tensors> outputs;
+  std::vector<OutputNoise> noise;
+  std::vector<RoundingLoss> losses;
+};
+
+double worst(const std::vector<OutputNoise>& noise) {
+  double least = std::numeric_limits<double>::infinity();
+  for (const OutputNoise& output : noise) least = std::min(least, output.variation_db);
+  return least;
+}
+
+bool is_better(const Attempt& attempt, const Attempt& best) {
+  const double needed =
+      attempt.remedies.on_host == best.remedies.on_host ? kGainForWidth : kGainForHost;
+  double most = 0, least = 0;
+  for (const auto& [now, before] : std::views::zip(attempt.noise, best.noise)) {
+    if (before.variation_db >= kGoodDecibels && now.variation_db >= kGoodDecibels) continue;
+    most = std::max(most, now.variation_db - before.variation_db);
+    least = std::min(least, now.variation_db - before.variation_db);
+  }
+  return most >= needed && most + least > 0;
+}
+
+[[noreturn]] void refuse_infinity(const FloatNetwork& network, ValueRef value,
+                                  std::string_view remedy) {
+  throw Error(graph_at(network, value.step).values[value.value].name,
+              "it holds infinity on a calibration sample, and no code can stand for that", remedy);
+}
+
+bool has_nan(const Tensor& tensor) {
+  const Tensor floats = cast(tensor, DType::kFloat32);
+  return std::ranges::any_of(floats.as<float>(), [](float x) { return std::isnan(x); });
+}
+
+void refuse_nan(const Attempt& attempt) {
+  for (const auto& [want, got] :
+       std::views::zip(attempt.source->held_out.outputs, attempt.outputs)) {
+    for (const auto& [name, tensor] : got) {
+      if (!has_nan(tensor) || has_nan(want.at(name))) continue;
+      throw Error(attempt.losses.empty() ? name : attempt.losses.front().reader,
+                  fmt::format("quantized, it makes '{}' NaN where the float model is finite", name),
+                  "keep the nodes before it in float with --on-host, and do not give --strict");
+    }
+  }
+}
+
+void warn_of_collapse(const Attempt& attempt, double output_decibels) {
+  const auto collapse = std::ranges::find(attempt.losses, false, &RoundingLoss::discrete);
+  if (collapse == attempt.losses.end() || collapse->decibels >= kCollapseDecibels ||
+      output_decibels >= kCollapseDecibels + kMainCauseDecibels) {
+    return;
+  }
+  log_warning(
+      fmt::format("{}: the rounding of what it reads leaves it with {:.0f} dB, and no remedy mends "
+                  "that; narrow "
+                  "the range of its input in the model, or keep it in float with --on-host",
+                  collapse->reader, collapse->decibels));
+}
+
+class ClosedLoop {
+ public:
+  ClosedLoop(Samples& samples, const Reimport& reimport) : samples_(samples), reimport_(reimport) {}
+
+  CalibratedNetwork run(FloatNetwork network) && {
+    if (samples_.kept().empty()) {
+      throw Error(network.name, "the calibration data has no samples", "give at least one");
+    }
+    held_out_ = samples_.count_to_hold_out(network);
+    Attempt best;
+    calibrate(best, std::move(network));
+    std::vector<OutputNoise> noise;
+    tbb::parallel_invoke([&] { noise = best.source->held_out_noise({}); }, [&] { quantize(best); });
+    if (worst(noise) < kGoodDecibels) {
+      if (repair(best, noise)) noise = best.source->held_out_noise(best.remedies.wide);
+      refuse_nan(best);
+      warn_of_collapse(best, worst(best.noise.empty() ? noise : best.noise));
+    }
+    if (samples_.has_more()) add_other_samples(best);
+    samples_.warn_of_constant_data();
+    std::vector<Remedy> remedies = describe(best.remedies, best.network);
+    return {std::move(best.network), {std::move(noise), held_out_, std::move(remedies)}};
+  }
+
+ private:
+  /// Values that hold infinity cannot be quantized at all, so they go to the host first.
+  void calibrate(Attempt& attempt, FloatNetwork network) const {
+    while (true) {
+      attempt.source = std::make_shared<Calibrated>(std::move(network), samples_, held_out_);
+      const std::vector<ValueRef>& infinite = attempt.source->all.infinite;
+      if (infinite.empty()) return;
+      const Remedies before = attempt.remedies;
+      add_remedy_for_infinity(attempt.remedies, infinite, attempt.source->network);
+      if (!reimport_ || attempt.remedies == before) {
+        refuse_infinity(attempt.source->network, infinite.front(),
+                        reimport_ ? "use a finite number where weights read it"
+                                  : "drop --strict, so that the host can hold it");
+      }
+      attempt.source.reset();
+      network = reimport_(attempt.remedies.on_host);
+    }
+  }
+
+  static void quantize(Attempt& attempt) {
+    const Calibrated& source = *attempt.source;
+    attempt.network = frontend::quantize(source.network, &source.all, attempt.remedies.wide);
+  }
+
+  static void measure_outputs(Attempt& attempt) {
+    attempt.outputs = attempt.source->run(attempt.network);
+    attempt.noise = attempt.source->noise(attempt.outputs);
+  }
+
+  static void measure_losses(Attempt& attempt) {
+    const Calibrated& source = *attempt.source;
+    attempt.losses = measure_rounding(source.network, attempt.network, source.all, source.held_out);
+  }
+
+  /// Adds remedies for the collapses or, if those have none, for the main causes at the edges.
+  Remedies next_remedies(const Attempt& attempt, double output_decibels) const {
+    Remedies remedies = attempt.remedies;
+    for (const RoundingLoss& loss : attempt.losses) {
+      const bool is_main_cause = loss.at_edge && loss.decibels < kGoodDecibels &&
+                                 loss.decibels < output_decibels + kMainCauseDecibels;
+      if (loss.decibels < kCollapseDecibels || (is_main_cause && remedies == attempt.remedies)) {
+        add_remedy(remedies, loss, attempt.source->network, attempt.network);
+        if (!reimport_) remedies.on_host.clear();
+      }
+    }
+    return remedies;
+  }
+
+  /// Returns whether it found better. A round that gains nothing may still lead to one that does.
+  bool repair(Attempt& best, const std::vector<OutputNoise>& held_out_noise) const {
+    measure_losses(best);
+    const double first = worst(held_out_noise);
+    if (first > kWorstDecibels && next_remedies(best, first) == best.remedies) return false;
+    measure_outputs(best);
+    bool found = false;
+    Attempt failed;
+    const Attempt* last = &best;
+    for (int round = 0; round < kMostRounds && worst(last->noise) < kGoodDecibels; ++round) {
+      Attempt next{.remedies = next_remedies(*last, worst(last->noise)), .source = last->source};
+      if (next.remedies == last->remedies) break;
+      if (next.remedies.on_host != last->remedies.on_host) {
+        calibrate(next, reimport_(next.remedies.on_host));
+      }
+      quantize(next);
+      measure_outputs(next);
+      if (worst(next.noise) < kGoodDecibels) measure_losses(next);
+      log_detail(
+          fmt::format("with {} nodes in float and {} wider outputs, the variation is {:.1f} dB",
+                      next.remedies.on_host.size(), next.remedies.wide.size(), worst(next.noise)));
+      const bool better = is_better(next, best);
+      last = &((better ? best : failed) = std::move(next));
+      found |= better;
+    }
+    return found;
+  }
+
+  void add_other_samples(Attempt& attempt) {
+    Calibrated& source = *attempt.source;
+    attempt.network = {};
+    source.calibrator->add(samples_);
+    source.all = source.calibrator->result();
+    source.calibrator.reset();
+    if (!source.all.infinite.empty()) {
+      refuse_infinity(source.network, source.all.infinite.front(),
+                      fmt::format("put such a sample among the first {}", samples_.kept().size()));
+    }
+    quantize(attempt);
+  }
+
+  KeptSamples samples_;
+  const Reimport& reimport_;
+  int64_t held_out_ = 0;
+};
+
+}  // namespace
+
+CalibratedNetwork calibrate_and_quantize(FloatNetwork network, Samples& samples,
+                                         const Reimport& reimport) {
+  return ClosedLoop(samples, reimport).run(std::move(network));
+}
+
+}  // namespace cimc::inline frontend

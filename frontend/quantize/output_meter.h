@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "support/noise.h"
+#include "support/tensor.h"
+
+namespace cimc::inline frontend {
+
+/// Judges a model's outputs against the float model's. A channel is an index of axis 1.
+///
+/// An offset or a mask makes a signal large, and so hides any noise. The variation is free of both:
+/// it sets each channel's noise against its variance, and leaves out the elements that are masked.
+class OutputMeter {
+ public:
+  explicit OutputMeter(std::vector<TensorInfo> outputs);
+
+  /// Adds the float model's outputs for one sample to the channels' variances.
+  void observe(const Tensors& outputs);
+
+  /// One for each output, from as many samples of both models.
+  std::vector<OutputNoise> compare(const std::vector<Tensors>& want,
+                                   const std::vector<Tensors>& got) const;
+
+ private:
+  /// Sums about the first element, so that an offset cancels nothing.
+  struct Moments {
+    double count = 0, pivot = 0, sum = 0, squares = 0;
+    double mean() const { return pivot + sum / count; }
+    double variance() const;
+  };
+  std::vector<double> variances(size_t output) const;
+  OutputNoise compare(size_t output, const std::vector<Tensors>& want,
+                      const std::vector<Tensors>& got) const;
+
+  std::vector<TensorInfo> outputs_;
+  std::vector<std::vector<Moments>> channels_;  // By output.
+};
+
+}  // namespace cimc::inline frontend
