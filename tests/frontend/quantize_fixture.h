@@ -41,7 +41,9 @@ class Net {
 
   FloatGraph& graph() { return std::get<FloatGraph>(network.steps[0]); }
   FloatValue& value(ValueId id) { return graph().values[id]; }
-  FloatLayer& maker(ValueId id) { return *std::ranges::find(graph().layers, id, &Layer::output); }
+  FloatLayer& maker(ValueId id) {
+    return *std::ranges::find(graph().layers, id, &FloatLayer::output);
+  }
 
   std::vector<float> random(int64_t count, float low = -1, float high = 1) {
     std::vector<float> numbers(count);
