@@ -19,6 +19,7 @@ namespace cimc::inline frontend::importer {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr size_t kMaxStretch = std::numeric_limits<uint64_t>::digits;  // A node is a bit in a set.
 
 /// Whether the node works element by element, and its constants are scalars.
 bool is_elementwise(const SourceGraph& source, const Node& node) {
@@ -48,9 +49,11 @@ struct Candidates {
 Candidates find_candidates(const Lowering& l, NodeId start, TensorId input) {
   Candidates found;
   llvm::DenseMap<TensorId, uint64_t> needs{{input, 0}};
-  std::set<NodeId> waiting(std::from_range, l.source[input].readers);
-  waiting.erase(waiting.begin(), waiting.find(start));
-  while (!waiting.empty() && found.nodes.size() < std::numeric_limits<uint64_t>::digits) {
+  // A tensor may have thousands of readers, and each of them starts a search.
+  const auto& readers = l.source[input].readers;
+  const std::span later(std::ranges::lower_bound(readers, start), readers.end());
+  std::set<NodeId> waiting(std::from_range, later | std::views::take(kMaxStretch));
+  while (!waiting.empty() && found.nodes.size() < kMaxStretch) {
     const NodeId id = waiting.extract(waiting.begin()).value();
     const Node& node = l.source.nodes[id];
     const auto reads = variables(l.source, node);
@@ -149,10 +152,9 @@ void lower_pointwise(Lowering& l, const Node& node) {
   const NodeId start = l.source[node.outputs[0]].producer;
   const TensorId input = variables(l.source, node).front();
   Stretch stretch = find_stretch(l, start, input);
-  const auto reads =
-      static_cast<size_t>(std::ranges::count_if(l.source[input].readers, [&](NodeId id) {
-        return std::ranges::contains(stretch.nodes, id);
-      }));
+  size_t reads = 0;
+  for (const NodeId id : stretch.nodes)
+    reads += std::ranges::count(l.source.nodes[id].inputs, input);
   const std::optional<Ramp> ramp = reads == 1 ? as_ramp(l.source, node) : std::nullopt;
   if (ramp) stretch = {{start}, input, node.outputs[0]};
 

@@ -102,6 +102,18 @@ Parts retype_arguments(SourceGraph& graph, Node node) {
   return changed ? Parts({std::move(node)}) : std::nullopt;
 }
 
+/// Runtimes take a list of one number as a Range's bound, and libonnx does not.
+Parts expand_range_of_lists(SourceGraph& graph, const Node& node) {
+  const auto is_list = [&](TensorId id) { return graph[id].shape == Shape{1}; };
+  if (std::ranges::none_of(node.reads(), is_list)) return std::nullopt;
+  Expansion e(graph, node);
+  std::vector<TensorId> bounds;
+  for (const TensorId id : node.reads())
+    bounds.push_back(is_list(id) ? e.add("Squeeze", {id}) : id);
+  e.add_main("Range", bounds);
+  return e.finish();
+}
+
 /// An empty cache of keys would otherwise keep its Concat on the host.
 Parts drop_empty_parts(const SourceGraph& graph, Node node) {
   const auto is_empty = [&](TensorId id) {
@@ -115,6 +127,7 @@ Parts drop_empty_parts(const SourceGraph& graph, Node node) {
 
 Parts expand_unsupported(SourceGraph& graph, const Node& node) {
   if (node.is("Swish")) return expand_swish(graph, node, node.real("alpha", 1));
+  if (node.is("Range")) return expand_range_of_lists(graph, node);
   if (node.is("GroupNormalization")) return expand_group_norm(graph, node);
   return std::nullopt;
 }

@@ -96,7 +96,7 @@ std::vector<Node> expand_swish(SourceGraph& graph, const Node& node, float steep
 /// The part of `expand` for standard operators that are old, rare or badly served by libonnx.
 std::optional<std::vector<Node>> expand_rare(SourceGraph& graph, const Node& node);
 
-/// The part of that for operators which ONNX Runtime lacks.
+/// The part of that for nodes that ONNX Runtime cannot load.
 std::optional<std::vector<Node>> expand_unsupported(SourceGraph& graph, const Node& node);
 
 }  // namespace cimc::inline frontend::importer

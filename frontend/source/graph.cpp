@@ -46,11 +46,13 @@ bool Node::is_one_of(std::initializer_list<std::string_view> standard_ops) const
   return domain.empty() && std::ranges::contains(standard_ops, op);
 }
 
-bool Node::has_subgraph() const {
-  return std::ranges::any_of(attributes, [](const auto& entry) {
-    const auto* opaque = std::get_if<OpaqueAttribute>(&entry.second);
-    return opaque && opaque->is_graph;
-  });
+std::vector<std::string> Node::subgraphs() const {
+  std::vector<std::string> names;
+  for (const auto& [key, attribute] : attributes) {
+    const auto* opaque = std::get_if<OpaqueAttribute>(&attribute);
+    if (opaque && opaque->is_graph) names.push_back(key);
+  }
+  return names;
 }
 
 llvm::SmallVector<TensorId> Node::reads() const {

@@ -57,6 +57,7 @@ struct SourceTensor {
 struct OpaqueAttribute {
   std::string bytes;
   bool is_graph = false;
+  bool operator==(const OpaqueAttribute&) const = default;
 };
 using Attribute = std::variant<int64_t, float, std::string, std::vector<int64_t>,
                                std::vector<float>, OpaqueAttribute>;
@@ -68,9 +69,12 @@ struct Node {
   std::vector<TensorId> captured;    // What its subgraphs read from outside.
   std::vector<std::string> origins;  // The model's names for the nodes that it came from.
 
+  bool operator==(const Node&) const = default;
   bool is(std::string_view standard_op) const { return domain.empty() && op == standard_op; }
   bool is_one_of(std::initializer_list<std::string_view> standard_ops) const;
-  bool has_subgraph() const;
+  bool has_subgraph() const { return !subgraphs().empty(); }
+  /// The names of the attributes that hold graphs.
+  std::vector<std::string> subgraphs() const;
   TensorId input(size_t i) const { return i < inputs.size() ? inputs[i] : kAbsent; }
   /// The inputs that are present, and what is captured.
   llvm::SmallVector<TensorId> reads() const;

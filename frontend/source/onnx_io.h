@@ -22,6 +22,10 @@ std::vector<Node> read_branch(SourceGraph& graph, const Node& if_node, bool cond
 /// One of a node's subgraphs as a graph of its own, with copies of the tensors that it captures.
 SourceGraph read_subgraph(const SourceGraph& outer, const Node& node, std::string_view attribute);
 
+/// Gives that subgraph other nodes. They may read constants that were added to `body` since.
+void replace_subgraph(Node& node, const std::string& attribute, const SourceGraph& body,
+                      std::span<const Node> nodes);
+
 enum class Constants : uint8_t { kStored, kAsInputs };
 
 /// A serialized model of `nodes`. Its inputs are whatever they read but neither make nor store.

@@ -5,6 +5,7 @@
 #include <onnx/defs/schema.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "frontend/source/proto.h"
 
@@ -100,6 +101,32 @@ class ResizeRepair {
   llvm::StringMap<const onnx::TensorProto*> stored_;
 };
 
+/// At opset 8 all tensors of a Scan had a batch axis, which the converter just forgets. A second
+/// Scan around it steps through the batch.
+void restore_batch_axis(onnx::NodeProto& scan) {
+  onnx::NodeProto inner = scan;
+  inner.clear_name();
+  scan.clear_attribute();
+  onnx::AttributeProto& count = *scan.add_attribute();
+  count.set_name("num_scan_inputs");
+  count.set_type(onnx::AttributeProto::INT);
+  count.set_i(scan.input_size());
+  onnx::AttributeProto& body = *scan.add_attribute();
+  body.set_name("body");
+  body.set_type(onnx::AttributeProto::GRAPH);
+  onnx::GraphProto& graph = *body.mutable_g();
+  graph.set_name("batch");
+  for (int i = 0; i < inner.input_size(); ++i) {
+    inner.set_input(i, fmt::format("{}/sample_input_{}", scan.output(0), i));
+    graph.add_input()->set_name(inner.input(i));
+  }
+  for (int i = 0; i < inner.output_size(); ++i) {
+    inner.set_output(i, fmt::format("{}/sample_output_{}", scan.output(0), i));
+    graph.add_output()->set_name(inner.output(i));
+  }
+  *graph.add_node() = std::move(inner);
+}
+
 }  // namespace
 
 void disguise_for_converter(onnx::GraphProto& graph, int64_t opset) {
@@ -123,6 +150,13 @@ void repair_conversion(onnx::GraphProto& graph, int64_t old_opset) {
     node.set_op_type(disguise->s());
     node.mutable_attribute()->erase(disguise);
   });
+  std::vector<onnx::NodeProto*> old_scans;
+  for_each_node(*graph.mutable_node(), [&](onnx::NodeProto& node) {
+    if (old_opset == 8 && node.op_type() == "Scan" && node.domain().empty())
+      old_scans.push_back(&node);
+  });
+  // The inner ones first, since an outer one is then moved.
+  for (onnx::NodeProto* scan : std::views::reverse(old_scans)) restore_batch_axis(*scan);
   if (old_opset < 11) ResizeRepair(graph, old_opset == 10).repair(*graph.mutable_node());
 }
 

@@ -63,6 +63,7 @@ inline std::string_view first_line(std::string_view text) {
 
 using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
+onnx::GraphProto parse_subgraph(const Node& node, std::string_view name);
 /// Visits the nodes of subgraphs too.
 void for_each_node(Nodes& nodes, llvm::function_ref<void(onnx::NodeProto&)> visit);
 /// The names of a graph's inputs, initializers and results, and the empty name.

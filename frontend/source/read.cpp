@@ -83,14 +83,14 @@ std::optional<onnx::TensorProto> take_constant(onnx::NodeProto& node) {
   return tensor;
 }
 
+}  // namespace
+
 onnx::GraphProto parse_subgraph(const Node& node, std::string_view name) {
   const auto& stored = std::get<OpaqueAttribute>(node.attributes.at(std::string(name)));
   onnx::AttributeProto attribute;
   ensure(attribute.ParseFromString(stored.bytes), "a lost subgraph");
   return std::move(*attribute.mutable_g());
 }
-
-}  // namespace
 
 std::set<std::string> defined_names(const onnx::GraphProto& graph) {
   std::set<std::string> names{""};
@@ -235,6 +235,7 @@ SourceGraph read_subgraph(const SourceGraph& outer, const Node& node, std::strin
     if (own.contains(outer[id].name)) continue;
     SourceTensor& copy = graph[graph.named(outer[id].name)] = outer[id];
     copy.output = false;
+    copy.original = true;
   }
   for (const auto& input : proto.input()) {
     graph.inputs.push_back(input.name().empty() ? graph.add_tensor("") : graph.named(input.name()));

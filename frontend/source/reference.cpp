@@ -42,20 +42,7 @@ std::string write_reference(SourceGraph graph, const SourceGraph& shaped,
   graph.outputs.assign(tapped.begin(), tapped.end());
   graph.link();
   make_weights_unsigned(graph);
-
-  // Our types and shapes are only lent: ONNX Runtime infers its own.
-  const std::deque<SourceTensor> declared = graph.tensors;
-  std::vector<TensorId> made;
-  for (const Node& node : graph.nodes) made.append_range(node.writes());
-  for (const TensorId id : made) {
-    graph[id].type = shaped[id].type;
-    graph[id].shape = shaped[id].shape;
-  }
-  graph.nodes = spell_for_runtime(graph, graph.nodes);
-  for (const TensorId id : made) {
-    graph[id].type = declared[id].type;
-    graph[id].shape.reset();
-  }
+  graph.nodes = spell_with_shapes(graph, shaped);
   add_taps(graph, tapped);
   return write_model(graph, graph.nodes, outputs);
 }

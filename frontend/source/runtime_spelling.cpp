@@ -5,7 +5,10 @@
 #include <ranges>
 
 #include "frontend/source/expansion.h"
+#include "frontend/source/onnx_io.h"
+#include "frontend/source/simplify.h"
 #include "frontend/source/window.h"
+#include "support/error.h"
 
 namespace cimc::inline frontend::importer {
 namespace {
@@ -93,6 +96,21 @@ std::optional<std::vector<Node>> pad_apart(SourceGraph& graph, const Node& pool)
   return e.finish();
 }
 
+void respell_subgraph(const SourceGraph& graph, Node& node, const std::string& attribute) {
+  SourceGraph body = read_subgraph(graph, node, attribute);
+  for (const TensorId id : body.inputs) {  // Their sizes may change from one trip to the next.
+    if (body[id].shape) std::ranges::fill(*body[id].shape, -1);
+  }
+  try {
+    SourceGraph shaped = body;
+    simplify(shaped);
+    const std::vector<Node> nodes = spell_with_shapes(body, shaped);
+    if (nodes != body.nodes) replace_subgraph(node, attribute, body, nodes);
+  } catch (const Error&) {
+    return;  // A branch that does not suit these shapes is never taken.
+  }
+}
+
 }  // namespace
 
 void spell_out_arguments(SourceGraph& graph, Node& node) {
@@ -105,6 +123,7 @@ std::vector<Node> spell_for_runtime(SourceGraph& graph, std::span<const Node> no
   std::vector<Node> spelt;
   for (Node node : nodes) {
     spell_out_arguments(graph, node);
+    for (const std::string& name : node.subgraphs()) respell_subgraph(graph, node, name);
     std::optional<std::vector<Node>> parts = pad_apart(graph, node);
     if (!parts) parts = expand_unsupported(graph, node);
     if (parts) {
@@ -114,6 +133,22 @@ std::vector<Node> spell_for_runtime(SourceGraph& graph, std::span<const Node> no
     }
   }
   return spelt;
+}
+
+std::vector<Node> spell_with_shapes(SourceGraph& graph, const SourceGraph& shaped) {
+  std::vector<std::pair<TensorId, DType>> declared;
+  for (const Node& node : graph.nodes) {
+    for (const TensorId id : node.writes()) {
+      declared.emplace_back(id, std::exchange(graph[id].type, shaped[id].type));
+      graph[id].shape = shaped[id].shape;
+    }
+  }
+  std::vector<Node> nodes = spell_for_runtime(graph, graph.nodes);
+  for (const auto& [id, type] : declared) {  // ONNX Runtime infers its own.
+    graph[id].type = type;
+    graph[id].shape.reset();
+  }
+  return nodes;
 }
 
 }  // namespace cimc::inline frontend::importer

@@ -16,4 +16,7 @@ void spell_out_arguments(SourceGraph& graph, Node& node);
 /// The nodes as ONNX Runtime should get them, in the graph's opset.
 std::vector<Node> spell_for_runtime(SourceGraph& graph, std::span<const Node> nodes);
 
+/// The same for all nodes of a graph that is not simplified. `shaped` is a copy that is.
+std::vector<Node> spell_with_shapes(SourceGraph& graph, const SourceGraph& shaped);
+
 }  // namespace cimc::inline frontend::importer

@@ -139,9 +139,7 @@ HostWork count_work(const SourceGraph& graph, const Node& node) {
   const std::optional<double> trips = count_trips(graph, node);
   HostWork work{.lower_bound = !trips};
   HostWork dearest;
-  for (const auto& [name, attribute] : node.attributes) {
-    const auto* opaque = std::get_if<OpaqueAttribute>(&attribute);
-    if (opaque == nullptr || !opaque->is_graph) continue;
+  for (const std::string& name : node.subgraphs()) {
     const HostWork body = count_body(graph, node, name);
     if (std::pair(body.macs, body.bytes) >= std::pair(dearest.macs, dearest.bytes)) dearest = body;
   }

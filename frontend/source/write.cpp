@@ -153,6 +153,26 @@ std::string write_model(const SourceGraph& graph, std::span<const Node> nodes,
   return model.SerializeAsString();
 }
 
+void replace_subgraph(Node& node, const std::string& attribute, const SourceGraph& body,
+                      std::span<const Node> nodes) {
+  onnx::AttributeProto written;
+  written.set_type(onnx::AttributeProto::GRAPH);
+  onnx::GraphProto& proto = *written.mutable_g() = parse_subgraph(node, attribute);
+  lift_constant_nodes(proto);
+  llvm::DenseSet<TensorId> added;
+  proto.clear_node();
+  proto.clear_value_info();
+  for (const Node& inner : nodes) {
+    write_node(body, inner, *proto.add_node());
+    for (const TensorId id : inner.reads()) {
+      if (body.is_constant(id) && !body[id].original && added.insert(id).second) {
+        write_constant(body[id], *proto.add_initializer());
+      }
+    }
+  }
+  node.attributes[attribute] = OpaqueAttribute{written.SerializeAsString(), true};
+}
+
 bool infer_outputs(SourceGraph& graph, const Node& node) {
   const auto opset = graph.opsets.find(node.domain);
   if (opset == graph.opsets.end() ||

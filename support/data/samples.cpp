@@ -129,7 +129,9 @@ SampleReader::SampleReader(DataItems items, std::string where, std::vector<Tenso
       preprocessing_(std::move(preprocessing)) {
   if (inputs_.empty()) throw Error(where, "is for a model without inputs", "leave the data out");
   for (TensorInfo& input : inputs_) {
-    if (!input.shape.empty() && input.shape[0] < 0) input.shape[0] = 1;
+    if (input.shape.empty() || input.shape[0] >= 0) continue;
+    input.shape[0] = 1;
+    any_rows_.push_back(input.name);
   }
   batch_ = common_batch(inputs_);
   first_ = read_run();
@@ -164,7 +166,14 @@ Preprocessing SampleReader::preprocessing_alike() const {
 SampleReader::Feed SampleReader::open_feed(const DataItem& item, const TensorInfo& input) const {
   Shape step = input.shape;
   if (batch_ > 1) step[0] = 1;
+  const auto has_rows = [&](const TensorInfo& other) {
+    return item.arrays.contains(other.name) && item.arrays.at(other.name)()->rows() > 0;
+  };
   const auto feed = [&](std::unique_ptr<ArrayReader> array) -> Feed {
+    // Beside the samples of other inputs, an array without rows is an empty tensor.
+    if (array->rows() == 0 && std::ranges::contains(any_rows_, input.name) &&
+        std::ranges::any_of(inputs_, has_rows))
+      step[0] = 0;
     std::optional<Cut> cut = find_cut(array->info().shape, step);
     if (!cut) wrong_shape(item.where, array->info(), input);
     return {std::move(array), cut->rows, std::move(cut->shape)};
@@ -212,10 +221,9 @@ void SampleReader::open_feeds(const DataItem& item) {
   steps_ = 1;
   for (TensorInfo& input : inputs_) {
     const Feed& feed = feeds_.emplace_back(open_feed(item, input));
-    const bool is_empty = !input.shape.empty() && input.shape[0] == 0;
     input.shape = feed.shape;
     if (batch_ > 1) input.shape[0] = batch_;
-    if (is_empty) continue;  // Its array has no rows, whatever the number of samples.
+    if (!input.shape.empty() && input.shape[0] == 0) continue;  // It suits any number of samples.
     const int64_t steps = feed.array->rows() / std::max<int64_t>(feed.rows, 1);
     if (counted != nullptr && steps != steps_) {
       throw Error(where_,

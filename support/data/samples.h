@@ -68,6 +68,7 @@ class SampleReader final : public Samples {
   std::vector<TensorInfo> inputs_;
   Preprocessing preprocessing_;
   std::optional<PixelLevels> levels_;
+  std::vector<std::string> any_rows_;  // The inputs whose first dimension was dynamic.
   int64_t batch_ = 1;
 
   // A step is one row of a batch, so that a batch may span files.

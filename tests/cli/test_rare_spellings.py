@@ -59,13 +59,51 @@ def resize_by_computed_scales(n):
     return n.op("Resize", n.stem(), n.op("Mul", n.const([1, 1, 0.3, 1]), n.const([1, 1, 2, 2.5])))
 
 
+def in_branches(n, build):
+    """An If on the data, with what `build` adds in both of its branches."""
+    branches, first = {}, len(n.graph.node)
+    for key in ("then_branch", "else_branch"):
+        n.op("Identity", build(), out=key)
+        result = onnx.helper.make_empty_tensor_value_info(key)
+        branches[key] = onnx.helper.make_graph(list(n.graph.node[first:]), key, [], [result])
+        del n.graph.node[first:]
+    return n.op("If", n.input(name="c", dtype=bool), **branches, out="y")
+
+
 @case(10, host=["If"])
 def old_resize_in_a_branch(n):
-    x, scales, branches = n.stem(), n.const([1, 1, 2, 0.7]), {}
-    for key in ("then_branch", "else_branch"):
-        result = onnx.helper.make_tensor_value_info(n.op("Resize", x, scales, out=key), 1, None)
-        branches[key] = onnx.helper.make_graph([n.graph.node.pop()], key, [], [result])
-    return n.op("If", n.input(name="c", dtype=bool), **branches)
+    x = n.stem()
+    return in_branches(n, lambda: n.op("Resize", x, n.const([1, 1, 2, 0.7])))
+
+
+@case(8, host=["Scan"])
+def scan_with_a_batch_axis(n):
+    infos = [
+        onnx.helper.make_tensor_value_info(name, 1, [4]) for name in ("sum", "row", "new", "y")
+    ]
+    nodes = [
+        onnx.helper.make_node("Add", ["sum", "row"], ["new"]),
+        onnx.helper.make_node("Neg", ["new"], ["y"]),
+    ]
+    body = onnx.helper.make_graph(nodes, "body", infos[:2], infos[2:])
+    inputs = "", n.input(4, name="start", batch=2), n.input(5, 4, batch=2)
+    return n.ops("Scan", 2, *inputs, body=body, num_scan_inputs=1, directions=[1])
+
+
+def doubled(n, scales, **attrs):
+    x = n.stem()
+    return in_branches(n, lambda: n.op("Resize", n.op("Neg", x), "", n.const(scales), **attrs))
+
+
+@case(19, host=["If"], truth=lambda n: doubled(n, [1, 1, 1, 2]))
+def negative_axes_in_a_branch(n):
+    return doubled(n, [2], axes=[-1])
+
+
+@case(19, host=["If"], truth=SPEC)
+def uneven_average_in_a_branch(n):
+    x, attrs = n.stem(shift=2), {"pads": [2, 0, 0, 1], "count_include_pad": 1}
+    return in_branches(n, lambda: n.op("AveragePool", x, kernel_shape=[3, 3], **attrs))
 
 
 @case(11, host=["Hardmax", "Flatten", "Reshape"])
@@ -218,6 +256,11 @@ def fused_matmul(n):
     return n.op("FusedMatMul", n.input(3, 16), n.const(n.weights(8, 16)), alpha=0.5, transB=1, **MS)
 
 
+@case(truth=lambda n: n.op("Add", n.stem(), n.const(np.arange(0, 2, 0.25)), out="y"))
+def range_of_lists(n):
+    return n.op("Add", n.stem(), n.op("Range", n.const(0), n.const([2]), n.const([0.25])), out="y")
+
+
 @case()
 def empty_cache(n):
     return n.conv(n.op("Concat", n.input(CHANNELS, 0, 8, name="past"), n.stem(), axis=2))
@@ -250,10 +293,11 @@ def test_check_sees_a_wrong_conversion(cimc):
     assert max(result["output_snr_db"].values()) < 0
 
 
-def test_an_input_without_rows_needs_no_samples(cimc):
+@pytest.mark.parametrize("rows", [0, "n"])
+def test_an_input_without_rows_needs_no_samples(cimc, rows):
     net = Net("empty")
     model = net.model(
-        net.op("Concat", net.input(4, name="none", batch=0), net.dense(net.input(8), 8), axis=0)
+        net.op("Concat", net.input(4, name="none", batch=rows), net.dense(net.input(8), 8), axis=0)
     )
     none = {"none": np.zeros((0, 4), np.float32)}
     built = cimc.compile(model, net.calibration | none)
