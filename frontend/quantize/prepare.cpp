@@ -46,6 +46,16 @@ void gather_phases(FloatGraph& graph) {
   }
 }
 
+/// Whether the model gives both the layer's features and its weights as codes.
+bool multiplies_codes(const FloatGraph& graph, const FloatLayer& layer) {
+  const auto* conv = std::get_if<FloatConv>(&layer.op);
+  const auto is_coded = [&](const Part& part) {
+    return graph.values[part.value].has_given_scales();
+  };
+  return conv != nullptr && !conv->weight_scale.empty() &&
+         std::ranges::all_of(layer.input.parts, is_coded);
+}
+
 }  // namespace
 
 FloatNetwork prepare(FloatNetwork network) {
@@ -59,7 +69,7 @@ FloatNetwork prepare(FloatNetwork network) {
 ScalesWithoutData scales_without_data(const FloatNetwork& network) {
   using enum ScalesWithoutData;
   ScalesWithoutData worst = kBounded;
-  bool quantized = false;
+  bool quantized = false, only_codes = true;
   for (const FloatGraph& graph : graphs_of(network)) {
     for (const Port& port : graph.inputs) {
       if (graph.values[port.value].has_given_scales() || is_byte(port.edge.tensor.type)) continue;
@@ -72,12 +82,13 @@ ScalesWithoutData scales_without_data(const FloatNetwork& network) {
         return kUnknown;
       } else if (layer.has_weights() || !layer.epilogue.function.empty()) {
         worst = kEstimated;
+        only_codes = only_codes && multiplies_codes(graph, layer);
       }
     }
     // An input that was a float and is given a scale also marks a quantized model.
     for (const Port& port : graph.inputs) quantized |= !is_byte(port.edge.tensor.type);
   }
-  return worst == kEstimated && !quantized ? kUnknown : worst;
+  return worst == kEstimated && !quantized && !only_codes ? kUnknown : worst;
 }
 
 }  // namespace cimc::inline frontend

@@ -358,3 +358,13 @@ def test_a_picture_for_an_int8_input_is_its_levels_less_128(cimc):
         png := cimc.path(".png")
     )
     assert cimc.decibels(built.run({"x": codes}), built.run(png)) == np.inf
+
+
+@pytest.mark.parametrize("scale", [1, 1 / 255])
+def test_a_quantized_model_with_a_uint8_input_needs_no_samples(cimc, scale):
+    net = Net("unsigned")
+    x = net.op(
+        "DequantizeLinear", net.input(3, 8, 8, span=(0, 256), dtype=np.uint8), net.const(scale)
+    )
+    built = cimc.compile(net.model(dequantized_conv(net, x)))
+    assert built.decibels(net.test) >= LEAST_DECIBELS
