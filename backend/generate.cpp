@@ -113,9 +113,6 @@ Program finish(Candidate& chosen, const Network& network) {
       program.steps.emplace_back(*host);
       continue;
     }
-    tbb::parallel_for_each(std::get<Segment>(*segment).queues, [](Queue& queue) {
-      if (!queue.empty()) queue = roll_loops(std::move(queue[0].body));
-    });
     program.steps.push_back(std::move(*segment++));
   }
   if (!network.timing_only) chosen.weights.pack(program);

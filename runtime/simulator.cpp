@@ -29,7 +29,7 @@ struct Batch {
 
 struct SegmentStep {
   const Segment* segment;
-  const DecodedSegment* decoded;
+  int64_t number;
   std::vector<EdgeConverter> inputs, outputs;
 };
 
@@ -76,11 +76,9 @@ size_t batches_in_flight() {
 }  // namespace
 
 struct Simulator::State {
-  State(const Program& source, const ProgramCode& code, SimulatorOptions chosen)
-      : options(std::move(chosen)),
-        program(runnable(source, options)),
-        decoded(program, code, options) {
-    const DecodedSegment* next = decoded.segments.data();
+  State(const Program& source, SimulatorOptions chosen)
+      : options(std::move(chosen)), program(runnable(source, options)), decoded(program, options) {
+    int64_t next = 0;
     for (const auto& step : program.steps) {
       if (const auto* segment = std::get_if<Segment>(&step)) {
         steps.emplace_back(SegmentStep{segment, next++, converters(segment->inputs),
@@ -125,8 +123,7 @@ struct Simulator::State {
         std::copy_n(codes, bytes, codes + s * bytes);
     }
     show_memories(step, chip, /*after=*/false);
-    chip.run(*step.decoded, noise_key(options.seed, NoiseSource::kRead, batch.number),
-             batch.results);
+    chip.run(step.number, noise_key(options.seed, NoiseSource::kRead, batch.number), batch.results);
     show_memories(step, chip, /*after=*/true);
     for (size_t i = 0; i < step.outputs.size(); ++i) {
       const Binding& binding = segment.outputs[i];
@@ -140,8 +137,7 @@ struct Simulator::State {
   void show_memories(const SegmentStep& step, Chip& chip, bool after) const {
     if (!options.observe_memories) return;
     const std::span<const uint8_t> all(chip.dram(), decoded.memory.size);
-    options.observe_memories({step.decoded - decoded.segments.data(), after,
-                              all.first(step.segment->dram_bytes),
+    options.observe_memories({step.number, after, all.first(step.segment->dram_bytes),
                               all.subspan(decoded.memory.sram, program.target.sram.bytes())});
   }
 
@@ -176,9 +172,8 @@ struct Simulator::State {
   std::vector<std::variant<SegmentStep, Session>> steps;
 };
 
-Simulator::Simulator(const Program& program, const ProgramCode& code,
-                     const SimulatorOptions& options)
-    : state_(std::make_unique<State>(program, code, options)) {}
+Simulator::Simulator(const Program& program, const SimulatorOptions& options)
+    : state_(std::make_unique<State>(program, options)) {}
 
 Simulator::~Simulator() = default;
 

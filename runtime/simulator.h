@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "machine/format/program.h"
-#include "runtime/verify/verifier.h"
 #include "support/tensor.h"
 
 namespace cimc::inline runtime {
@@ -44,6 +43,10 @@ struct SimulatorOptions {
 
   /// If set, it is called for each run of the program, by the thread that runs it.
   std::function<void(const MemoryImages&)> observe_memories;
+
+  /// A program that runs no more is decoded once, which takes about 300 bytes for each. A longer
+  /// one is decoded again for each run.
+  int64_t most_kept_instructions = 1 << 19;
 };
 
 struct SampleResult {
@@ -54,8 +57,8 @@ struct SampleResult {
 /// Executes a verified program's instructions, on memories of their real sizes.
 class Simulator {
  public:
-  /// Decodes the program, once for all samples. Both must outlive the simulator.
-  Simulator(const Program& program, const ProgramCode& code, const SimulatorOptions& options);
+  /// Prepares the weights, once for all samples. The program must outlive the simulator.
+  Simulator(const Program& program, const SimulatorOptions& options);
   ~Simulator();
 
   /// Runs the samples in parallel, and hands the results to `sink` in order, one call at a time.

@@ -75,8 +75,9 @@ class CompiledModel {
 
   const std::string& name() const;  // As errors give it.
   const Program& program() const;
-  const ProgramCode& code() const;
   const Timing& timing() const;
+  /// When each instruction runs. Unlike all else here, this grows with their number.
+  const TimeSpans& spans() const;
   const Statistics& statistics() const;
 
   /// Simulates the samples in parallel, and hands the results to `sink` in order, one at a time.

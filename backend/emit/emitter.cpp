@@ -13,8 +13,8 @@ Emitter::Emitter(const GraphPlan& plan, std::vector<Parkable> to_park, WeightTab
       graph_(target_.cores.count),
       features_(*plan.flow, plan.schedule, plan.memory, graph_),
       weights_(target_, graph_),
-      cores_(target_.cores.count,
-             {Ring({0, target_.local_bytes()}), Ring({0, target_.cores.accumulators})}),
+      cores_(target_.cores.count, {RingAllocator({0, target_.local_bytes()}),
+                                   RingAllocator({0, target_.cores.accumulators})}),
       next_copy_(plan.flow->layer_count()),
       to_park_(std::move(to_park)) {}
 
@@ -30,7 +30,7 @@ Emitted Emitter::run() && {
     debug.pieces.push_back({plan_.first_layer + piece_->layer, piece_->box});
 
     const Range scratch = plan_.memory.pieces[index].scratch;
-    partial_sums_ = Ring({scratch.begin, scratch.begin + blocking_->partial_bytes});
+    partial_sums_ = RingAllocator({scratch.begin, scratch.begin + blocking_->partial_bytes});
     features_.begin_piece(index, {scratch.begin + blocking_->partial_bytes, scratch.end});
     if (!std::holds_alternative<Conv>(layer().op)) {
       emit_vector();

@@ -77,7 +77,7 @@ class Emitter {
     bool is_written_once = true;
   };
   struct Core {
-    Ring local, accumulators;
+    RingAllocator local, accumulators;
   };
 
   const Layer& layer() const { return plan_.flow->graph().layers[piece_->layer]; }
@@ -135,7 +135,7 @@ class Emitter {
 
   const Piece* piece_ = nullptr;
   const Blocking* blocking_ = nullptr;
-  Ring partial_sums_;
+  RingAllocator partial_sums_;
 };
 
 }  // namespace cimc::inline backend

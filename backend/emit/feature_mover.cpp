@@ -54,7 +54,7 @@ FeatureMover::FeatureMover(const Dataflow& flow, const Schedule& schedule, const
 
 void FeatureMover::begin_piece(int64_t piece, Range staging) {
   piece_ = piece;
-  staging_ = Ring(staging);
+  staging_ = RingAllocator(staging);
 }
 
 int64_t FeatureMover::dram_address(ValueId value) {

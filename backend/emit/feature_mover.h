@@ -96,7 +96,7 @@ class FeatureMover {
   const MemoryPlan& plan_;
   TopGraph& graph_;
   int64_t piece_ = 0;
-  Ring staging_;
+  RingAllocator staging_;
   std::vector<std::vector<DataId>> sram_rows_;  // By buffer.
   std::vector<std::vector<DataId>> dram_rows_;  // By value.
   std::vector<int64_t> dram_addresses_;         // By value.

@@ -30,9 +30,10 @@ bool overlap(const DataAccess& a, const DataAccess& b) {
 }  // namespace
 
 void check_instruction_count(int64_t count) {
-  if (count > kMaxInstructions) {
+  constexpr int64_t kMaxUnrolled = 1 << 22;
+  if (count > kMaxUnrolled) {
     throw Error(
-        "the program", fmt::format("it would run over {} instructions", kMaxInstructions),
+        "the program", fmt::format("it would run over {} instructions", kMaxUnrolled),
         "use a smaller input or batch, or a target with larger local buffers and accumulators");
   }
 }
@@ -116,15 +117,9 @@ void TopGraph::add(EngineId engine, const Operation& operation, std::span<const 
   code_[engine].push_back(std::move(instruction));
 }
 
-std::vector<Queue> TopGraph::queues() && {
-  std::vector<Queue> queues(code_.size());
-  for (size_t engine = 0; engine < code_.size(); ++engine) {
-    if (!code_[engine].empty()) queues[engine].push_back({.body = std::move(code_[engine])});
-  }
-  return queues;
-}
+std::vector<Queue> TopGraph::queues() && { return std::move(code_); }
 
-Range Ring::take(int64_t size) {
+Range RingAllocator::take(int64_t size) {
   ensure(size <= addresses_.size(), "a block is larger than its memory");
   // A large block across the middle would be in the way of the next, wherever that went.
   const int64_t half = addresses_.size() / 2, middle = addresses_.begin + half;

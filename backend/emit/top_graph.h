@@ -66,7 +66,7 @@ class TopGraph {
 
   std::vector<DataNode> data_;
   std::vector<std::map<int64_t, Occupant>> occupants_;  // By core and memory, then by address.
-  std::vector<std::vector<Instruction>> code_;          // By engine.
+  std::vector<Queue> code_;                             // By engine.
   std::vector<std::vector<int64_t>> awaited_;           // By waiting engine, then awaited engine.
   int64_t piece_ = 0, instructions_ = 0;
 
@@ -76,10 +76,10 @@ class TopGraph {
 };
 
 /// Hands out addresses in a circle, so that each block reuses the oldest bytes.
-class Ring {
+class RingAllocator {
  public:
-  Ring() = default;
-  explicit Ring(Range addresses) : addresses_(addresses), next_(addresses.begin) {}
+  RingAllocator() = default;
+  explicit RingAllocator(Range addresses) : addresses_(addresses), next_(addresses.begin) {}
 
   Range take(int64_t size);
 

@@ -49,15 +49,7 @@ class TextReader final : public Archive {
   }
 
   void range(Name name, Range& value) override {
-    with_value(name, [&](Lexer& text) {
-      std::string_view word = Lexer(text).word();
-      const auto begin = take_integer(word);
-      const bool dotted = word.starts_with("..");
-      if (dotted) word.remove_prefix(2);
-      const auto end = take_integer(word);
-      if (!begin || !dotted || !end || !word.empty()) text.fail_expecting("a range such as 0..4");
-      value = {*begin, *end};
-    });
+    with_value(name, [&](Lexer& text) { value = text.range(); });
   }
 
   void text(Name name, std::string& value) override {
@@ -106,9 +98,9 @@ class TextReader final : public Archive {
     engines_ = engine_count(value.cores.count);
   }
 
-  void code(std::vector<Queue>& queues) override {
+  void code(Name name, std::vector<Queue>& queues) override {
     queues.resize(engines_);
-    with_value("code", [&](Lexer& value) {
+    with_value(name, [&](Lexer& value) {
       for (Lexer text = value.enclosed('{'); !text.done();) {
         const EngineId engine = parse_engine(text, engines_);
         Queue more = parse_queue(text.enclosed('{'), engine, engines_);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The text form of a program. docs/isa.md describes the syntax.
+// The text form of a program. docs/assembly.md describes the syntax.
 
 #include <optional>
 #include <string>
@@ -20,9 +20,12 @@ std::string_view mnemonic(const Operation& operation);
 /// "load src=64 bytes=512". Fields that have their default are left out.
 std::string to_text(const Operation& operation);
 
-/// "load src=64 bytes=512 piece=2 after write0=3". In a loop, a number that has a `step` is
-/// followed by it: "src=64+512".
-std::string to_text(const Instruction& instruction, const Instruction* step = nullptr);
+/// The name of a loop that lies within `outer_loops` others: i, j, k and so on.
+constexpr char loop_letter(int64_t outer_loops) { return static_cast<char>('i' + outer_loops); }
+
+/// "load src=64 bytes=512 piece=2 after write0=3". A number is followed by its steps and its ring:
+/// "dst=64+512%0..4096" in one loop, and "src=64+8192i+512j" at a `depth` of two.
+std::string to_text(const Instruction& instruction, int64_t depth = 0);
 
 /// All of a program. Assembling it gives a program that encodes to the same bytes.
 std::string disassemble(const Program& program);

@@ -74,13 +74,12 @@ class TextWriter final : public Archive {
 
   void target(Target& value) override { out_ += fmt::format("target {{\n{}}}\n", to_toml(value)); }
 
-  void code(std::vector<Queue>& queues) override {
-    block("code", [&] {
+  void code(Name name, std::vector<Queue>& queues) override {
+    if (std::ranges::all_of(queues, &Queue::empty)) return;
+    block(name, [&] {
       for (EngineId engine = 0; engine < std::ssize(queues); ++engine) {
         if (queues[engine].empty()) continue;
-        block(engine_name(engine), [&] {
-          for (const Loop& loop : queues[engine]) write_loop(loop);
-        });
+        block(engine_name(engine), [&] { write_statements(queues[engine], 0); });
       }
     });
     foldable_ = false;
@@ -188,14 +187,19 @@ class TextWriter final : public Archive {
     out_ += '\n';
   }
 
-  void write_loop(const Loop& loop) {
-    if (loop.count == 1) {
-      for (const Instruction& instruction : loop.body) line(to_text(instruction));
-      return;
+  void write_statements(const Queue& statements, int64_t loops) {
+    const auto is_loop = [](const Statement& s) { return std::holds_alternative<Loop>(s); };
+    for (const Statement& statement : statements) {
+      const auto* loop = std::get_if<Loop>(&statement);
+      if (loop == nullptr) {
+        line(to_text(std::get<Instruction>(statement), loops));
+        continue;
+      }
+      const bool is_nested = loops > 0 || std::ranges::any_of(loop->body, is_loop);
+      block(is_nested ? fmt::format("loop {}={}", loop_letter(loops), loop->count)
+                      : fmt::format("loop {}", loop->count),
+            [&] { write_statements(loop->body, loops + 1); });
     }
-    block(fmt::format("loop {}", loop.count), [&] {
-      for (size_t i = 0; i < loop.body.size(); ++i) line(to_text(loop.body[i], &loop.steps.at(i)));
-    });
   }
 
   std::string out_;

@@ -119,6 +119,17 @@ float Lexer::real() {
   return value;
 }
 
+Range Lexer::range() {
+  Lexer start = *this;
+  std::string_view text = word();
+  const auto begin = take_integer(text);
+  const bool dotted = text.starts_with("..");
+  if (dotted) text.remove_prefix(2);
+  const auto end = take_integer(text);
+  if (!begin || !dotted || !end || !text.empty()) start.fail_expecting("a range such as 0..4");
+  return {*begin, *end};
+}
+
 Lexer Lexer::since(const char* begin) const {
   Lexer part = *this;
   part.rest_ = {begin, rest_.data()};

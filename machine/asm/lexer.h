@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "support/range.h"
+
 namespace cimc::inline machine {
 
 /// Reads a part of a file. Spaces, commas, line ends and `#` comments only separate tokens.
@@ -26,6 +28,7 @@ class Lexer {
   std::string string();
   int64_t integer();
   float real();
+  Range range();
 
   /// Passes over a word, strings in a row, or brackets with all that they hold, and gives a lexer
   /// for that alone.

@@ -1,11 +1,14 @@
-// The one description of each stored struct. The order of the fields is the file format: a change
-// here needs a new format version, and the old layout must stay readable.
+// The one description of each stored struct. Files and assembly go by these names, and leave out
+// the values that a struct starts with. To add a field, list it here, anywhere; never change a
+// field's name or default. The layers and sub-operators are also in machine/image/tables.cpp.
 
 #include "machine/format/archive.h"
 
 #include <array>
 #include <optional>
 #include <type_traits>
+
+#include "machine/format/members.h"
 
 namespace cimc::inline machine {
 namespace {
@@ -27,15 +30,11 @@ struct Bulk {
   Member Owner::* member;
 };
 
-/// A member that format 1 has no place for.
-struct Unstored {};
-
-struct Anything {
-  template <class T>
-  operator T() const;
+/// A field that a file keeps in a section of its own.
+template <class Inner>
+struct Apart {
+  Inner field;
 };
-template <class>
-using AnythingFor = Anything;
 
 template <class T>
 struct Schema;
@@ -97,7 +96,7 @@ void show(Archive& archive, Archive::Names names, std::vector<T>& list, const st
   if constexpr (std::is_arithmetic_v<T>) {
     archive.list(names.front(), &list);
   } else if constexpr (std::is_same_v<T, Queue>) {
-    archive.code(list);
+    archive.code(names.front(), list);
   } else {
     archive.records({names, list.size(), SIZE_MAX, [&](size_t i) { return kind_of(list[i]); },
                      [&](size_t i, size_t kind) {
@@ -133,14 +132,14 @@ void show(Archive& archive, T& value, const Bulk<T, Member>& field) {
   archive.blob(field.name, &(value.*field.member));
 }
 
-void show(Archive&, auto&, Unstored) {}
+template <class T, class Inner>
+void show(Archive& archive, T& value, const Apart<Inner>& apart) {
+  if (archive.takes_all()) show(archive, value, apart.field);
+}
 
 template <class T, class... Fields>
 void fields(Archive& archive, T& value, const Fields&... field) {
-  static_assert(
-      requires { T{AnythingFor<Fields>{}...}; } &&
-          !requires { T{AnythingFor<Fields>{}..., Anything{}}; },
-      "each member of a stored struct must be listed below");
+  static_assert(kHasMembers<T, sizeof...(Fields)>, "list each member of a stored struct below");
   (show(archive, value, field), ...);
 }
 
@@ -183,9 +182,10 @@ CIMC_SCHEMA(Preload, F(core), F(seat), F(src));
 CIMC_SCHEMA(Binding, F(edge), F(address));
 CIMC_SCHEMA(Constant, F(address), Bulk{"bytes", &T::bytes});
 CIMC_SCHEMA(Segment, F(dram_bytes), Field{"input", &T::inputs}, Field{"output", &T::outputs},
-            Field{"constant", &T::constants}, F(queues));
+            Field{"constant", &T::constants}, Apart{Field{"code", &T::queues}});
 CIMC_SCHEMA(HostOp, F(node), F(op), F(reason));
-CIMC_SCHEMA(HostStep, Bulk{"model", &T::model}, Field{"op", &T::ops}, Unstored{/* work */});
+CIMC_SCHEMA(HostWork, F(macs), F(operations), F(bytes), F(lower_bound));
+CIMC_SCHEMA(HostStep, Bulk{"model", &T::model}, Field{"op", &T::ops}, F(work));
 
 CIMC_SCHEMA(Fingerprint, F(computation), F(names));
 CIMC_SCHEMA(DebugInfo::Layer, F(name), F(kind), F(mapping), F(sources), F(input), F(output),
@@ -200,11 +200,11 @@ CIMC_SCHEMA(DebugInfo, F(model), F(fingerprint), F(graph), Field{"layer", &T::la
             Field{"allocation", &T::allocations}, Field{"line_buffer", &T::line_buffers},
             F(host_macs), F(peak_sram), F(peak_weight_buffer), F(peak_local), F(peak_accumulators));
 
-CIMC_SCHEMA(Program, F(target), F(batch), F(timing_only), Field{"input", &T::inputs},
-            Field{"output", &T::outputs}, F(preprocessing), Field{"layer", &T::layers},
-            Field{"sub", &T::sub_operators}, Field{"preload", &T::preloads},
-            Field{"segment", &T::steps, {"host"}}, F(debug), F(weight_bytes),
-            Bulk{"weights", &T::weights});
+CIMC_SCHEMA(Program, F(target), F(batch), F(timing_only), F(steady), Field{"input", &T::inputs},
+            Field{"output", &T::outputs}, F(preprocessing), Apart{Field{"layer", &T::layers}},
+            Apart{Field{"sub", &T::sub_operators}}, Field{"preload", &T::preloads},
+            Apart{F(prologue)}, Field{"segment", &T::steps, {"host"}}, F(debug), F(weight_bytes),
+            Apart{Bulk{"weights", &T::weights}});
 
 }  // namespace
 

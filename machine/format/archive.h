@@ -12,8 +12,8 @@
 
 namespace cimc::inline machine {
 
-/// One direction of one form of a program: it reads or writes each value that it is shown. The
-/// binary form goes by order alone. The text form goes by name, and leaves out `usual` values.
+/// One direction of one form of a program: it reads or writes each value that it is shown. Both
+/// forms, the text and the file's description, go by name and leave out `usual` values.
 class Archive {
  public:
   using Name = std::string_view;
@@ -45,7 +45,10 @@ class Archive {
   virtual void record(Name name, const std::function<void()>& visit) = 0;
   virtual void records(const Records& records) = 0;
   virtual void target(Target& value) = 0;
-  virtual void code(std::vector<Queue>& queues) = 0;
+  virtual void code(Name name, std::vector<Queue>& queues) = 0;
+
+  /// Whether it is also shown what a file keeps in other sections: tables, code and weights.
+  virtual bool takes_all() const { return true; }
 };
 
 /// Shows all of a program to an archive that reads. The target comes first.

@@ -13,6 +13,14 @@ namespace cimc::inline machine {
 
 static_assert(std::endian::native == std::endian::little, "fixed-width numbers are copied as is");
 
+[[noreturn]] inline void refuse_malformed(std::string_view where, std::string_view cause) {
+  throw Error(where, "the program is malformed: " + std::string(cause), "compile it again");
+}
+
+[[noreturn]] inline void refuse_newer(std::string_view where, std::string_view cause) {
+  throw Error(where, cause, "use a newer cimc, or compile it again");
+}
+
 inline void put_unsigned(std::string& out, uint64_t value) {
   for (; value >= 0x80; value >>= 7) out += static_cast<char>(value | 0x80);
   out += static_cast<char>(value);
@@ -26,6 +34,11 @@ constexpr int64_t unzigzag(uint64_t value) {
 }
 
 inline void put_signed(std::string& out, int64_t value) { put_unsigned(out, zigzag(value)); }
+
+template <class T>
+std::string_view bytes_of(const T* values, size_t count = 1) {
+  return {reinterpret_cast<const char*>(values), count * sizeof(T)};
+}
 
 /// Reads bytes that nothing vouches for.
 class ByteReader {
@@ -60,9 +73,33 @@ class ByteReader {
     return count;
   }
 
-  [[noreturn]] void refuse(std::string_view cause) const {
-    throw Error(where_, "the program is malformed: " + std::string(cause), "compile it again");
+  template <class T>
+  T get_fixed() {
+    T value;
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    return value;
   }
+
+  /// Fills a string or a vector with `count` items, at their fixed width.
+  template <class Array>
+  void get_array(Array& values, size_t count) {
+    const std::string_view bytes = take(count * sizeof(typename Array::value_type));
+    values.resize(count);
+    bytes.copy(reinterpret_cast<char*>(values.data()), bytes.size());
+  }
+
+  /// The same with all that is left.
+  template <class Array>
+  void get_rest(Array& values) {
+    get_array(values, left() / sizeof(typename Array::value_type));
+    if (left() > 0) refuse("it ends within a list");
+  }
+
+  /// A reader for the next `count` bytes alone.
+  ByteReader part(size_t count) { return {take(count), where_}; }
+  std::string_view where() const { return where_; }
+
+  [[noreturn]] void refuse(std::string_view cause) const { refuse_malformed(where_, cause); }
 
  private:
   std::string_view rest_, where_;

@@ -55,7 +55,8 @@ struct Constant {
   std::vector<uint8_t> bytes;
 };
 
-/// One stretch of accelerator work. It starts from an empty chip, but for the preloaded arrays.
+/// One stretch of accelerator work. It starts from an empty chip, but for the preloaded arrays
+/// and what the prologue left.
 struct Segment {
   int64_t dram_bytes = 0;
   std::vector<Binding> inputs, outputs;
@@ -116,6 +117,7 @@ struct Program {
   Target target;
   int64_t batch = 1;  // Runs of the source model in one run of the program.
   bool timing_only = false;
+  bool steady = false;  // Its figures are those of a further run, after the prologue and a first.
   std::vector<TensorInfo> inputs, outputs;
   Preprocessing preprocessing;
 
@@ -124,9 +126,15 @@ struct Program {
   int64_t weight_bytes = 0;
   std::vector<int8_t> weights;  // `weight_bytes` of them, or none if it is for timing only.
   std::vector<Preload> preloads;
+  /// By engine: Loads and Writes that run once, with semaphores of their own. What they leave on
+  /// the chip is there at the start of every segment, unless any segment overwrites it.
+  std::vector<Queue> prologue;
   std::vector<std::variant<Segment, HostStep>> steps;  // They pass tensors by name.
   DebugInfo debug;
 };
+
+/// The segments among a program's steps, in order.
+std::vector<const Segment*> segments_of(const Program& program);
 
 std::string encode_program(const Program& program);
 Program decode_program(std::string_view bytes, std::string_view where);
@@ -134,7 +142,11 @@ Program decode_program(std::string_view bytes, std::string_view where);
 /// Completes a file that lacks only its checksum: sets the size in the header, and appends the sum.
 void seal_program(std::string& bytes);
 
-/// The size of the encoded instructions.
+/// The size of the instructions in the program's image.
 int64_t code_bytes(const Program& program);
+
+/// The size of a layer's tables in the image, and of one sub-operator's entry without its tile.
+int64_t table_bytes(const LayerParameters& layer);
+inline constexpr int64_t kSubOperatorBytes = 24;
 
 }  // namespace cimc::inline machine

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <iterator>
+#include <ranges>
 
 #include "machine/asm/assembly.h"
 #include "machine/isa/opcodes.h"
@@ -12,9 +13,19 @@ namespace {
 constexpr std::string_view kUnitNames[] = {"fetch", "load",  "store", "feed",
                                            "write", "array", "vector"};
 
-void append_number(std::string& text, std::string_view name, int64_t value, int64_t step) {
-  fmt::format_to(std::back_inserter(text), " {}={}", name, value);
-  if (step != 0) fmt::format_to(std::back_inserter(text), "{:+}", step);
+/// What follows a number's first value: its steps from the outermost loop inwards, then its ring.
+std::string modifiers(const Instruction& instruction, int32_t number, int64_t depth) {
+  std::string text;
+  for (const Step& step : instruction.steps | std::views::reverse) {
+    if (step.number != number) continue;
+    fmt::format_to(std::back_inserter(text), "{:+}", step.by);
+    if (depth > 1) text += loop_letter(depth - 1 - step.loop);
+  }
+  for (const auto& [field, addresses] : instruction.rings) {
+    if (field != number) continue;
+    fmt::format_to(std::back_inserter(text), "%{}..{}", addresses.begin, addresses.end);
+  }
+  return text;
 }
 
 }  // namespace
@@ -40,23 +51,23 @@ std::string_view mnemonic(const Operation& operation) { return opcode_of(operati
 
 std::string to_text(const Operation& operation) { return to_text(Instruction{operation}); }
 
-std::string to_text(const Instruction& instruction, const Instruction* step) {
+std::string to_text(const Instruction& instruction, int64_t depth) {
   const Opcode& opcode = opcode_of(instruction.operation);
-  const Numbers numbers = numbers_of(instruction.operation);
-  const Numbers steps = step ? numbers_of(step->operation) : Numbers{};
   std::string text(opcode.mnemonic);
-  for (size_t i = 0; i < opcode.fields.size(); ++i) {
-    if (numbers[i] == opcode.fields[i].usual && steps[i] == 0) continue;
-    append_number(text, opcode.fields[i].name, numbers[i], steps[i]);
+  const auto append = [&](std::string_view name, int32_t number, int64_t value, bool is_usual) {
+    const std::string more = modifiers(instruction, number, depth);
+    if (is_usual && more.empty()) return;
+    fmt::format_to(std::back_inserter(text), " {}={}{}", name, value, more);
+  };
+  const Numbers numbers = numbers_of(instruction.operation);
+  for (int32_t i = 0; const FieldInfo& field : opcode.fields) {
+    append(field.name, i, numbers[i], numbers[i] == field.usual);
+    ++i;
   }
-  const int64_t piece_step = step ? step->piece : 0;
-  if (instruction.piece != 0 || piece_step != 0) {
-    append_number(text, "piece", instruction.piece, piece_step);
-  }
+  append("piece", kPieceNumber, instruction.piece, instruction.piece == 0);
   if (!instruction.waits.empty()) text += " after";
-  for (size_t i = 0; i < instruction.waits.size(); ++i) {
-    const Wait& wait = instruction.waits[i];
-    append_number(text, engine_name(wait.engine), wait.count, step ? step->waits.at(i).count : 0);
+  for (int32_t number = kFirstWaitNumber; const Wait& wait : instruction.waits) {
+    append(engine_name(wait.engine), number++, wait.count, false);
   }
   return text;
 }

@@ -4,8 +4,12 @@
 // count int32 words. A dense block is [rows][cols][channels] with no gaps.
 
 #include <cstdint>
+#include <type_traits>
 #include <variant>
 #include <vector>
+
+#include "machine/isa/limits.h"
+#include "support/range.h"
 
 namespace cimc::inline machine {
 
@@ -23,6 +27,11 @@ constexpr int64_t core_of(EngineId id) {
   return id < kDramEngines ? 0 : (id - kDramEngines) / kCoreEngines;
 }
 constexpr Unit unit_of(EngineId id) { return static_cast<Unit>(id - kCoreEngines * core_of(id)); }
+
+/// Weights move ahead of the work that needs them.
+constexpr bool moves_weights(EngineId id) {
+  return unit_of(id) == Unit::kLoad || unit_of(id) == Unit::kWrite;
+}
 
 /// Copies [rows][cols][channels] bytes. Source strides may be 0; none is negative.
 struct Transfer {
@@ -65,6 +74,7 @@ struct Finish {
   int64_t layer = 0;  // In the parameter table.
   int64_t rows = 1, cols = 1, channels = 1;
   int64_t image = 0, top = 0, left = 0, channel = 0;  // The first element's place in the output.
+  int64_t row_step = 1, col_step = 1;                 // How far apart its results lie there.
 
   /// First, `partials` dense int32 blocks from the SRAM join the sums, by the layer's reduction.
   int64_t partials = 0, partial = 0, partial_stride = 0;
@@ -97,30 +107,65 @@ struct Sample : Finish {
 
 using Operation = std::variant<Fetch, Load, Store, Feed, Write, Mac, Drain, Reduce, Sample>;
 
-/// Holds an instruction back until `engine` has finished `count` instructions.
+/// Null unless it is a vector instruction.
+inline const Finish* finish_of(const Operation& operation) {
+  return std::visit(
+      []<class Op>(const Op& op) -> const Finish* {
+        if constexpr (std::is_base_of_v<Finish, Op>) return &op;
+        return nullptr;
+      },
+      operation);
+}
+
+/// Holds an instruction back until `engine` has finished `count` instructions. A count of 0 or less
+/// is always met.
 struct Wait {
   EngineId engine = 0;
   int64_t count = 0;
+
+  auto operator<=>(const Wait&) const = default;
+};
+
+/// An instruction's numbers are its fields, in the order of its Opcode, its piece, and the count of
+/// each of its waits.
+inline constexpr int32_t kMaxFields = 32;
+inline constexpr int32_t kPieceNumber = kMaxFields, kFirstWaitNumber = kMaxFields + 1;
+
+/// In each round of a loop, `number` grows `by` this much. Loop 0 is the innermost around the
+/// instruction, 1 the next one out, and so on.
+struct Step {
+  int32_t loop = 0, number = 0;
+  int64_t by = 0;
+
+  auto operator<=>(const Step&) const = default;
+};
+
+/// `field` starts inside `addresses`, and its steps take it round them. The rows of an access to
+/// the SRAM and the bytes of one to the weight buffer wrap too: see machine/isa/rings.h.
+struct Ring {
+  int32_t field = 0;
+  Range addresses;
+
+  auto operator<=>(const Ring&) const = default;
 };
 
 struct Instruction {
   Operation operation;
   std::vector<Wait> waits;
-  int64_t piece = 0;  // In the debug information.
+  int64_t piece = 0;        // In the debug information.
+  std::vector<Ring> rings;  // At most one for each field.
+  std::vector<Step> steps;  // Sorted by loop, then number. None is by 0.
 };
 
-/// Runs `body` `count` times. After each round, every number of body[i] grows by the same number of
-/// steps[i], which has the same form. Straight code has a count of 1 and no steps.
-struct Loop {
-  int64_t count = 1;
-  std::vector<Instruction> body, steps;
-};
+struct Loop;
+using Statement = std::variant<Instruction, Loop>;
 
 /// One engine's code.
-using Queue = std::vector<Loop>;
+using Queue = std::vector<Statement>;
 
-/// Finds the repeats with constant steps. unroll(roll_loops(code)) is `code`.
-Queue roll_loops(std::vector<Instruction> code);
-std::vector<Instruction> unroll(const Queue& queue);
+struct Loop {
+  int64_t count = 1;
+  std::vector<Statement> body;  // Not empty.
+};
 
 }  // namespace cimc::inline machine

@@ -132,8 +132,8 @@ class RowDraws {
 
 }  // namespace
 
-/// One slice of an image. Each column is stretched until its largest digit is the highest
-/// conductance, and a digital gain undoes that.
+/// One slice of an array's contents. Each column is stretched until its largest digit is the
+/// highest conductance, and a digital gain undoes that.
 struct AnalogChip::Targets {
   int64_t rows = 0, cols = 0, shift = 0;
   std::vector<float> conductances;  // Negative for the second cell of a pair.
@@ -153,15 +153,15 @@ AnalogChip::AnalogChip(const Program& program, const SimulatorOptions& options)
       seed_(options.seed),
       has_adc_(options.effects.adc) {}
 
-AnalogArray AnalogChip::program_array(const Image& image, const Site& site,
+AnalogArray AnalogChip::program_array(const ArrayContents& contents, const Site& site,
                                       WeightPool& pool) const {
-  const SubOperator& sub = program_.sub_operators[image.sub];
-  AnalogArray array{.sub_index = image.sub, .sub = &sub, .input_bits = analog_.input_bits};
+  const SubOperator& sub = program_.sub_operators[contents.sub];
+  AnalogArray array{.sub_index = contents.sub, .sub = &sub, .input_bits = analog_.input_bits};
   array.row_offsets.assign_range(row_offsets(sub, program_));
   array.row_offsets.resize(round_up(sub.rows.size(), kSlack));
 
   const std::vector<Targets> slices =
-      slice_weights(cells_of(image, program_), sub.rows.size(), sub.cols.size());
+      slice_weights(cells_of(contents, program_), sub.rows.size(), sub.cols.size());
   const int64_t bias_rows = intersect(sub.rows, {sub.tile.input_rows(), sub.tile.rows()}).size();
   const double range = sub.adc_range > 0 ? sub.adc_range : range_without_data(slices, bias_rows);
   for (const Targets& targets : slices) {
@@ -219,9 +219,9 @@ double AnalogChip::range_without_data(const std::vector<Targets>& slices, int64_
 AnalogChip::Pairs AnalogChip::program_pairs(const Targets& targets, const Site& site) const {
   const int64_t cols = targets.cols;
   const uint64_t array = noise_key(seed_, site.core, site.array, targets.shift);
-  // Each image that is written to the same cells gets errors of its own.
+  // Other contents that are written to the same cells get errors of their own.
   const uint64_t write =
-      noise_key(array, site.row, site.col, program_.target.array.rewritable ? site.image : 0);
+      noise_key(array, site.row, site.col, program_.target.array.rewritable ? site.contents : 0);
   const bool held = analog_.hold_read_noise, any_stuck = analog_.stuck_off + analog_.stuck_on > 0;
   RowDraws errors(device_.has_spread(), noise_key(write, NoiseSource::kProgramming), cols);
   RowDraws drifts(device_.has_power_law(), noise_key(write, NoiseSource::kDrift), cols);

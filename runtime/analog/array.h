@@ -8,17 +8,17 @@
 #include "machine/format/program.h"
 #include "runtime/analog/device.h"
 #include "runtime/analog/kernels.h"
-#include "runtime/exec/images.h"
+#include "runtime/exec/array_contents.h"
 #include "runtime/kernels/array_kernels.h"
 #include "runtime/kernels/panels.h"
 #include "runtime/simulator.h"
 
 namespace cimc::inline runtime {
 
-/// The physical cells that hold an image.
+/// The physical cells of a seat, and what they hold.
 struct Site {
   int64_t core = 0, array = 0, row = 0, col = 0;
-  int64_t image = 0;
+  int64_t contents = 0;
 
   auto operator<=>(const Site&) const = default;
 };
@@ -46,7 +46,8 @@ class AnalogChip {
   AnalogChip(const Program& program, const SimulatorOptions& options);
 
   /// Thread-safe.
-  AnalogArray program_array(const Image& image, const Site& site, WeightPool& pool) const;
+  AnalogArray program_array(const ArrayContents& contents, const Site& site,
+                            WeightPool& pool) const;
 
  private:
   struct Targets;

@@ -64,14 +64,14 @@ class Histogram {
 
 }  // namespace
 
-void calibrate_adcs(Program& program, const ProgramCode& code, Samples& samples) {
+void calibrate_adcs(Program& program, Samples& samples) {
   if (!program.target.analog || program.timing_only || samples.count() == 0) return;
   std::vector<Histogram> histograms(program.sub_operators.size());
   const SimulatorOptions options{.effects = AnalogEffects::none(),
                                  .observe_columns = [&](int64_t sub, std::span<const float> sums) {
                                    histograms[sub].add(sums);
                                  }};
-  Simulator(program, code, options).run(samples, [](const SampleResult&) {});
+  Simulator(program, options).run(samples, [](const SampleResult&) {});
   for (size_t i = 0; i < histograms.size(); ++i) {
     program.sub_operators[i].adc_range = histograms[i].best_range(program.target.analog->adc_bits);
   }

@@ -23,20 +23,29 @@ uint8_t* aligned(void* allocation, size_t bytes) {
 Chip::Chip(const Program& program, const DecodedProgram& decoded, const SimulatorOptions& options)
     : program_(program),
       decoded_(decoded),
+      options_(options),
       allocation_(std::calloc(decoded.memory.size + kAlignment, 1), std::free),
       memory_(aligned(allocation_.get(), decoded.memory.size)),
       analog_(options.observe_columns) {}
 
-void Chip::run(const DecodedSegment& segment, uint64_t noise, std::span<SampleResult> results) {
+void Chip::run(size_t number, uint64_t noise, std::span<SampleResult> results) {
   noise_ = noise;
   results_ = results;
-  for (const ReadyOp& op : segment.ops) {
-    std::visit([this](const auto& ready) { execute(ready); }, op);
+  const DecodedSegment& segment = decoded_.segments[number];
+  if (decoded_.keeps_ops) {
+    execute(segment.kept);
+  } else {
+    if (number == 0) replay_.emplace(program_, options_, decoded_);
+    replay_.value().next_segment([this](const ReadyOps& ready) { execute(ready); });
   }
   // The next segment starts from an empty chip, even if this one left sums behind.
   for (int64_t core = 0; core < std::ssize(segment.accumulators_used); ++core) {
     std::fill_n(words_at(decoded_.memory.accumulators(core)), segment.accumulators_used[core], 0);
   }
+}
+
+void Chip::execute(const ReadyOps& ready) {
+  for (const ReadyOp& op : ready.ops) std::visit([this](const auto& one) { execute(one); }, op);
 }
 
 void Chip::execute(const Move& move) { copy(move.shape, memory_ + move.src, memory_ + move.dst); }
@@ -45,7 +54,7 @@ void Chip::execute(const Stage& stage) { staged_ = staging_.stage(stage, memory_
 
 void Chip::execute(const IdealMac& mac) {
   std::visit([&](const auto& weights) { multiply(weights, mac.sweep, staged_, words_at(mac.dst)); },
-             decoded_.images[mac.image]);
+             decoded_.packed[mac.contents]);
 }
 
 void Chip::execute(const AnalogMac& mac) {
@@ -57,16 +66,21 @@ void Chip::execute(const VectorOp& op) {
   int32_t* sums = sums_of(op);
   if (op.partials > 0) add_partials(op, sums);
   if (op.epilogue == nullptr) {
-    copy(op.result_shape, reinterpret_cast<const uint8_t*>(sums), memory_ + op.dst);
+    put_results(op, reinterpret_cast<const uint8_t*>(sums));
   } else {
     uint8_t* codes = room_for(codes_, 2 * (op.count + kSlack));
     apply_epilogue(*op.epilogue,
                    {op.count, sums, operand_of(op), op.divides ? divisors_of(*op.finish) : nullptr},
                    codes);
-    copy(op.result_shape, codes, memory_ + op.dst);
+    put_results(op, codes);
     if (op.watched >= 0) keep_watched(op, codes);
   }
   if (op.reduce == nullptr && op.sample == nullptr) std::fill_n(sums, op.count, 0);
+}
+
+void Chip::put_results(const VectorOp& op, const uint8_t* results) {
+  copy(op.result_shape, results, memory_ + op.dst);
+  if (const Move* rest = op.wrapped) copy(rest->shape, results + rest->src, memory_ + rest->dst);
 }
 
 int32_t* Chip::sums_of(const VectorOp& op) {
@@ -105,8 +119,8 @@ const uint8_t* Chip::operand_of(const VectorOp& op) {
 const float* Chip::divisors_of(const Finish& finish) {
   const Pool& pool = std::get<Pool>(program_.layers[finish.layer].reduction);
   float* next = room_for(divisors_, finish.rows * finish.cols * finish.channels);
-  for (int64_t y = finish.top; y < finish.top + finish.rows; ++y) {
-    for (int64_t x = finish.left; x < finish.left + finish.cols; ++x) {
+  for (int64_t row = 0, y = finish.top; row < finish.rows; ++row, y += finish.row_step) {
+    for (int64_t col = 0, x = finish.left; col < finish.cols; ++col, x += finish.col_step) {
       const int64_t divisor = int64_t{pool.row_divisors[y]} * pool.col_divisors[x];
       next = std::fill_n(next, finish.channels, static_cast<float>(divisor));
     }
@@ -121,7 +135,10 @@ void Chip::keep_watched(const VectorOp& op, const uint8_t* codes) {
   const int64_t bytes = op.epilogue->source->bytes, pixel = whole.channels * bytes;
   const int64_t place = (f.image % whole.images * whole.rows + f.top) * whole.cols + f.left;
   Tensor& tensor = results_[f.image / whole.images].layers[op.watched];
-  copy(Copy::scatter(f.rows, f.cols, f.channels * bytes, whole.cols * pixel, pixel), codes,
+  // The step of an axis with one result may be anything.
+  const int64_t row = f.rows > 1 ? f.row_step * whole.cols * pixel : 0;
+  const int64_t col = f.cols > 1 ? f.col_step * pixel : 0;
+  copy(Copy::scatter(f.rows, f.cols, f.channels * bytes, row, col), codes,
        tensor.as<uint8_t>().data() + place * pixel + f.channel * bytes);
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,11 +24,13 @@ class Chip {
 
   /// Runs a segment on what DRAM holds. `noise` picks the read noise. The codes of the watched
   /// layers also go to `results`, which has an entry for each sample of the batch that is real.
-  void run(const DecodedSegment& segment, uint64_t noise, std::span<SampleResult> results);
+  /// Segments come in their order, from the first.
+  void run(size_t segment, uint64_t noise, std::span<SampleResult> results);
 
  private:
   int32_t* words_at(int64_t address) { return reinterpret_cast<int32_t*>(memory_ + address); }
 
+  void execute(const ReadyOps& ready);
   void execute(const Move& move);
   void execute(const Stage& stage);
   void execute(const IdealMac& mac);
@@ -38,10 +41,13 @@ class Chip {
   void add_partials(const VectorOp& op, int32_t* sums);
   const uint8_t* operand_of(const VectorOp& op);
   const float* divisors_of(const Finish& finish);
+  void put_results(const VectorOp& op, const uint8_t* results);
   void keep_watched(const VectorOp& op, const uint8_t* codes);
 
   const Program& program_;
   const DecodedProgram& decoded_;
+  const SimulatorOptions& options_;
+  std::optional<Replay> replay_;
   std::unique_ptr<void, decltype(&std::free)> allocation_;
   uint8_t* memory_;
 

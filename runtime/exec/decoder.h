@@ -1,10 +1,12 @@
 #pragma once
 
-// Decoding does all that does not depend on a sample, and leaves a flat list of ready operations.
+// Decoding does all that does not depend on a sample, and gives ready operations. A short program
+// keeps them all. A long one keeps only its weights, and is decoded again for each run.
 
-#include <array>
 #include <cstdint>
-#include <map>
+#include <deque>
+#include <functional>
+#include <memory>
 #include <variant>
 #include <vector>
 
@@ -17,7 +19,6 @@
 #include "runtime/kernels/panels.h"
 #include "runtime/kernels/vector_kernels.h"
 #include "runtime/simulator.h"
-#include "runtime/verify/verifier.h"
 
 namespace cimc::inline runtime {
 
@@ -41,7 +42,7 @@ struct Move {
 
 /// Macs read what the last Stage prepared.
 struct IdealMac {
-  int64_t image = 0, dst = 0;
+  int64_t contents = 0, dst = 0;
   Sweep sweep;
 };
 
@@ -60,6 +61,7 @@ struct VectorOp {
   int32_t watched = -1;  // Among the watched layers.
   bool divides = false;
   Copy operand_shape, result_shape;
+  const Move* wrapped = nullptr;  // The results that go round a ring. Its `src` is among them.
   const Finish* finish = nullptr;
   const Reduce* reduce = nullptr;  // At most one of these two is set.
   const Sample* sample = nullptr;
@@ -68,23 +70,48 @@ struct VectorOp {
 
 using ReadyOp = std::variant<Move, Stage, IdealMac, AnalogMac, VectorOp>;
 
-struct DecodedSegment {
+/// Operations in the order that they run, and what they point to.
+struct ReadyOps {
   std::vector<ReadyOp> ops;
+  std::deque<Operation> vector_ops;
+  std::deque<Move> wrapped;
+};
+
+struct DecodedSegment {
+  ReadyOps kept;                           // Empty in a long program.
   std::vector<int64_t> accumulators_used;  // By core.
 };
 
-/// Points into the program, its code and itself.
+/// Points into the program and itself.
 struct DecodedProgram {
-  DecodedProgram(const Program& program, const ProgramCode& code, const SimulatorOptions& options);
+  DecodedProgram(const Program& program, const SimulatorOptions& options);
+  ~DecodedProgram();
 
   MemoryMap memory;
+  bool keeps_ops;
   std::vector<DecodedSegment> segments;
 
   WeightPool pool;
-  std::vector<PackedImage> images;
+  std::vector<PackedWeights> packed;  // By the number of an array's contents.
   std::vector<AnalogArray> arrays;
-  std::map<std::array<int64_t, 3>, FlatEpilogue> epilogues;  // By layer and channels.
-  std::map<std::array<int64_t, 3>, std::vector<int32_t>> zeros;
+
+ private:
+  friend class Replay;
+  class Decoder;
+  std::unique_ptr<Decoder> decoder_;  // It owns the epilogues.
+};
+
+/// Decodes a long program again, for one run.
+class Replay {
+ public:
+  Replay(const Program& program, const SimulatorOptions& options, const DecodedProgram& decoded);
+  ~Replay();
+
+  /// Hands the next segment's operations to `execute`, a few at a time.
+  void next_segment(const std::function<void(const ReadyOps&)>& execute);
+
+ private:
+  std::unique_ptr<DecodedProgram::Decoder> decoder_;
 };
 
 }  // namespace cimc::inline runtime

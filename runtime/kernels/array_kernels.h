@@ -1,6 +1,6 @@
 #pragma once
 
-// The products of an array image and a block of inputs. All sums are exact, modulo 2^32.
+// The products of an array's contents and a block of inputs. All sums are exact, modulo 2^32.
 
 #include <cstdint>
 #include <span>
@@ -21,7 +21,7 @@ constexpr int64_t dot_depth(Dot dot) { return 4 / element_bytes(dot); }
 Dot best_dot();
 int64_t vector_lanes();
 
-/// An image as a convolution whose weights depend on the output pixel's place within a tile.
+/// Contents as a convolution whose weights depend on the output pixel's place within a tile.
 struct DenseWeights {
   /// Adjacent inputs and their weights, [steps][vectors][lanes][dot depth].
   struct Run {
@@ -50,7 +50,7 @@ struct DenseWeights {
   std::vector<int32_t> constants;  // For each lane of a panel, what it adds whatever the inputs.
 };
 
-/// An image that links each channel only to itself. Its vectors lie along a whole row of outputs,
+/// Contents that link each channel only to itself. Their vectors lie along a whole row of outputs,
 /// [cols][channels], over which the weights repeat.
 struct DiagonalWeights {
   struct Tap {

@@ -18,10 +18,10 @@ int64_t phase_of(const TileAxis& axis, int64_t o) {
 
 class DensePacker {
  public:
-  DensePacker(const Image& image, const Program& program, WeightPool& pool)
-      : sub_(program.sub_operators[image.sub]),
+  DensePacker(const ArrayContents& contents, const Program& program, WeightPool& pool)
+      : sub_(program.sub_operators[contents.sub]),
         tile_(sub_.tile),
-        cells_(cells_of(image, program)),
+        cells_(cells_of(contents, program)),
         offsets_(row_offsets(sub_, program)),
         builder_(best_dot(), pool, tile_.y.outputs() * tile_.x.outputs() > 1) {}
 
@@ -85,10 +85,10 @@ class DensePacker {
 using TapPatterns = std::map<std::pair<int64_t, int64_t>, std::vector<int32_t>>;
 constexpr std::pair<int64_t, int64_t> kConstants{-1, -1};  // Sorts before every tap.
 
-std::vector<TapPatterns> tap_patterns(const Image& image, const Program& program) {
-  const SubOperator& sub = program.sub_operators[image.sub];
+std::vector<TapPatterns> tap_patterns(const ArrayContents& contents, const Program& program) {
+  const SubOperator& sub = program.sub_operators[contents.sub];
   const Tile& tile = sub.tile;
-  const std::vector<int16_t> cells = cells_of(image, program);
+  const std::vector<int16_t> cells = cells_of(contents, program);
   const std::vector<int32_t> offsets = row_offsets(sub, program);
   const std::vector<int32_t> zeros(tile.x.advance * tile.groups);
   std::vector<TapPatterns> phases(tile.y.advance, {{kConstants, zeros}});
@@ -109,9 +109,9 @@ std::vector<TapPatterns> tap_patterns(const Image& image, const Program& program
   return phases;
 }
 
-DiagonalWeights pack_diagonal(const Image& image, const Program& program) {
-  const Tile& tile = program.sub_operators[image.sub].tile;
-  std::vector<TapPatterns> phases = tap_patterns(image, program);
+DiagonalWeights pack_diagonal(const ArrayContents& contents, const Program& program) {
+  const Tile& tile = program.sub_operators[contents.sub].tile;
+  std::vector<TapPatterns> phases = tap_patterns(contents, program);
 
   // Where the rectangle holds the whole tile, all phases are alike and one will do.
   if (std::ranges::count(phases, phases[0]) == std::ssize(phases)) phases.resize(1);
@@ -161,9 +161,10 @@ bool is_diagonal(const Tile& tile) {
   return tile.in_channels == 1 && tile.out_channels == 1 && meetings < 256;
 }
 
-PackedImage pack(const Image& image, const Program& program, WeightPool& pool) {
-  if (is_diagonal(program.sub_operators[image.sub].tile)) return pack_diagonal(image, program);
-  return DensePacker(image, program, pool).pack();
+PackedWeights pack(const ArrayContents& contents, const Program& program, WeightPool& pool) {
+  if (is_diagonal(program.sub_operators[contents.sub].tile))
+    return pack_diagonal(contents, program);
+  return DensePacker(contents, program, pool).pack();
 }
 
 }  // namespace cimc::inline runtime

@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns an image into the weights of an ideal kernel.
+// Turns an array's contents into the weights of an ideal kernel.
 //
 // In a sweep, each output meets each of its tile's columns for that phase exactly once. A cell thus
 // links an output to the input at a fixed distance from its first tap, and a Mac is a convolution
@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "machine/format/program.h"
-#include "runtime/exec/images.h"
+#include "runtime/exec/array_contents.h"
 #include "runtime/kernels/array_kernels.h"
 #include "runtime/kernels/panels.h"
 
@@ -21,7 +21,7 @@ namespace cimc::inline runtime {
 /// point, or the level of a bias row.
 std::vector<int32_t> row_offsets(const SubOperator& sub, const Program& program);
 
-/// Whether the images of a tile become DiagonalWeights.
+/// Whether the contents of a tile become DiagonalWeights.
 bool is_diagonal(const Tile& tile);
 
 /// The inputs from an output's first tap to its last.
@@ -29,8 +29,8 @@ constexpr int64_t window_span(const TileAxis& axis) {
   return (axis.kernel - 1) * axis.dilation + 1;
 }
 
-using PackedImage = std::variant<DenseWeights, DiagonalWeights>;
+using PackedWeights = std::variant<DenseWeights, DiagonalWeights>;
 
-PackedImage pack(const Image& image, const Program& program, WeightPool& pool);
+PackedWeights pack(const ArrayContents& contents, const Program& program, WeightPool& pool);
 
 }  // namespace cimc::inline runtime

@@ -97,7 +97,7 @@ DenseWeights PanelBuilder::finish(int64_t row_period, int64_t col_period) const 
     weights.runs.append_range(panel.runs);
     weights.constants.append_range(std::span(panel.constants).first(vectors * lanes_));
   }
-  // Behind the last panel's weights, the pool most often holds those of the next image.
+  // Behind the last panel's weights, the pool most often holds those of the next sub-operator.
   const uint8_t* next = end_;
   for (DenseWeights::Panel& panel : std::views::reverse(weights.panels)) {
     panel.next_weights = next;

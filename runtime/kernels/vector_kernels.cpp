@@ -280,8 +280,8 @@ void run_sample(const Sample& s, const Resample& resample, const uint8_t* block,
                 const int32_t* zeros, int64_t zeros_pitch, int32_t* sums) {
   const Taps &ty = resample.y, &tx = resample.x;
   const int64_t channels = s.channels, pixel = resample.phases * channels;
-  for (int64_t y = s.top; y < s.top + s.rows; ++y) {
-    for (int64_t x = s.left; x < s.left + s.cols; ++x, sums += channels) {
+  for (int64_t y = s.top; y < s.top + s.rows * s.row_step; y += s.row_step) {
+    for (int64_t x = s.left; x < s.left + s.cols * s.col_step; x += s.col_step, sums += channels) {
       const int64_t phase =
           (ty.phase.empty() ? 0 : ty.phase[y]) + (tx.phase.empty() ? 0 : tx.phase[x]);
       bool first = true;

@@ -28,6 +28,8 @@ class SharedPort {
   /// Removes the transfers that end at next_end(), and adds their engines to `ended`.
   void finish_next(std::vector<EngineId>& ended);
 
+  bool is_idle() const { return flows_.empty(); }
+
   /// The bytes a cycle for a transfer that is held back here; infinite if none is.
   double share() const { return share_; }
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "machine/cost/cost.h"
 #include "machine/format/program.h"
-#include "runtime/verify/verifier.h"
 
 namespace cimc::inline runtime {
 
@@ -14,18 +14,32 @@ struct TimeSpan {
   double start = 0, end = 0;  // Without the DRAM's latency.
 };
 
+/// When the instructions of a layer, or of several, ran.
+struct Activity {
+  /// Weights move ahead of this, and a last store may linger while the next layers are at work.
+  double start = std::numeric_limits<double>::infinity(), end = 0;
+  std::vector<double> busy;  // By engine. Idle ones at the end are left out.
+
+  void add(EngineId engine, TimeSpan span);
+  void add(const Activity& other);
+  /// On the busiest core.
+  double busiest(Unit unit) const;
+};
+
 struct Timing {
   int64_t cycles = 0;
   Events events;
+  Activity activity;
   std::vector<Events> layer_events;  // By the layer of each instruction's piece.
-  std::vector<std::vector<std::vector<TimeSpan>>> spans;  // By segment, engine and instruction.
+  std::vector<Activity> layer_activity;
 };
 
-/// Times a program. That does not depend on data, so it reads no weights.
-Timing time_program(const Program& program, const ProgramCode& code);
+/// By segment, engine and instruction.
+using TimeSpans = std::vector<std::vector<std::vector<TimeSpan>>>;
 
-/// The same for the compiler's candidates, which have no loops yet. It times their code in place,
-/// which is twice as fast, and trusts their waits.
-Timing time_straight_code(const Program& program);
+/// Times one run of a program, the fetch of its image included. That does not depend on data, so it
+/// needs no weights. The program need not be verified, but its indices and waits are trusted. Only
+/// `spans`, if it is given, grows with the instructions that run.
+Timing time_program(const Program& program, TimeSpans* spans = nullptr);
 
 }  // namespace cimc::inline runtime

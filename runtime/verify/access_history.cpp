@@ -41,7 +41,7 @@ std::optional<AccessHistory::Race> AccessHistory::find_race(const std::vector<Tr
   return std::nullopt;
 }
 
-std::optional<AccessHistory::Race> AccessHistory::add(SegmentCode::Place place, Clock clock,
+std::optional<AccessHistory::Race> AccessHistory::add(Place place, Clock clock,
                                                       const Footprint& footprint, bool writes) {
   if (auto race = find_race(writes_, place.engine, clock, footprint)) return race;
   if (writes) {
@@ -59,6 +59,22 @@ std::optional<AccessHistory::Race> AccessHistory::add(SegmentCode::Place place, 
   track->records.emplace_back(track->last, hull.begin, hull.end);
   track->footprints.push_back(footprint);
   return std::nullopt;
+}
+
+int64_t AccessHistory::forget_before(Clock horizon) {
+  int64_t kept = 0;
+  for (std::vector<Track>* tracks : {&reads_, &writes_}) {
+    for (Track& track : *tracks) {
+      std::vector<Record>& records = track.records;
+      const auto end = std::ranges::upper_bound(records, horizon[track.engine], {}, &Record::count);
+      if (const int64_t stale = end - records.begin(); 2 * stale >= std::ssize(records)) {
+        records.erase(records.begin(), end);
+        track.footprints.erase(track.footprints.begin(), track.footprints.begin() + stale);
+      }
+      kept += std::ssize(records);
+    }
+  }
+  return kept;
 }
 
 }  // namespace cimc::inline runtime

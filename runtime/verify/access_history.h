@@ -1,24 +1,22 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <vector>
 
 #include "runtime/verify/clocks.h"
 #include "runtime/verify/footprint.h"
-#include "runtime/verify/verifier.h"
 
 namespace cimc::inline runtime {
 
-/// All accesses to one memory so far, for finding those that race with the next.
+/// The accesses to one memory, for finding those that race with the next.
 ///
 /// An engine's accesses that a clock does not cover are the last few of its list. The search goes
 /// no further back than those, and skips the list unless one of them came near the new footprint.
 class AccessHistory {
  public:
   struct Race {
-    SegmentCode::Place with;
+    Place with;
     bool writes = false;
     int64_t address = 0;
   };
@@ -26,8 +24,10 @@ class AccessHistory {
   explicit AccessHistory(int64_t size);
 
   /// Records an access, unless it races with an earlier one.
-  std::optional<Race> add(SegmentCode::Place place, Clock clock, const Footprint& footprint,
-                          bool writes);
+  std::optional<Race> add(Place place, Clock clock, const Footprint& footprint, bool writes);
+
+  /// Drops the accesses that `horizon` covers, and gives how many are left.
+  int64_t forget_before(Clock horizon);
 
  private:
   struct Record {
@@ -39,7 +39,7 @@ class AccessHistory {
     int32_t engine = 0, last = 0;
     std::vector<int32_t> last_by_page;
     std::vector<Record> records;
-    std::deque<Footprint> footprints;  // In step with `records`, but seldom looked at.
+    std::vector<Footprint> footprints;  // In step with `records`, but seldom looked at.
   };
 
   Range pages(Range addresses) const;

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "machine/isa/opcodes.h"
+#include "machine/isa/rings.h"
 #include "runtime/verify/check_tables.h"
 #include "runtime/verify/seating.h"
 #include "runtime/verify/violation.h"
@@ -11,12 +11,6 @@ namespace cimc::inline runtime {
 namespace {
 
 using enum Space;
-
-constexpr int64_t kSumBytes = sizeof(int32_t);
-
-void limit_work(std::initializer_list<int64_t> factors) {
-  require(capped_product(factors) <= kMaxWork, "it does more than {} steps of work", kMaxWork);
-}
 
 void require_entries(std::string_view what, int64_t end, int64_t entries) {
   require(end <= entries, "it needs {} {}, and its layer has {}", end, what, entries);
@@ -37,48 +31,83 @@ int64_t reach(const Window& window, int64_t outputs, int64_t pad, int64_t block)
   return outputs * window.stride + window.span() + std::abs(pad) + block;
 }
 
-/// The taps of `outputs` must lie in `block`, unless their weight is zero.
-void check_taps(std::string_view axis, const Taps& taps, Range outputs, Range block) {
-  require(outputs.end * taps.taps <= std::ssize(taps.index), "its layer has no taps for {} {}",
-          axis, outputs.end - 1);
-  for (int64_t i = outputs.begin * taps.taps; i < outputs.end * taps.taps; ++i) {
-    require(taps.weight[i] == 0 || block.contains(taps.index[i]),
-            "a tap reads {} {}, outside the block's {}..{}", axis, taps.index[i], block.begin,
-            block.end);
+/// One past the last of `count` places that lie `step` apart.
+int64_t end_of(int64_t first, int64_t count, int64_t step) {
+  return first + (count - 1) * step + 1;
+}
+
+/// The taps of `count` outputs must lie in `block`, unless their weight is zero.
+void check_taps(std::string_view axis, const Taps& taps, int64_t first, int64_t count, int64_t step,
+                Range block) {
+  const int64_t end = end_of(first, count, step);
+  require(end <= std::ssize(taps.index) / taps.taps, "its layer has no taps for {} {}", axis,
+          end - 1);
+  for (int64_t output = first; output < end; output += step) {
+    for (int64_t i = output * taps.taps; i < (output + 1) * taps.taps; ++i) {
+      require(taps.weight[i] == 0 || block.contains(taps.index[i]),
+              "a tap reads {} {}, outside the block's {}..{}", axis, taps.index[i], block.begin,
+              block.end);
+    }
   }
 }
 
 }  // namespace
 
-const std::vector<Access>& AccessLister::operator()(EngineId engine,
-                                                    const Instruction& instruction) {
-  const Opcode& opcode = opcode_of(instruction.operation);
-  require(opcode.unit == unit_of(engine), "this engine has no such instruction");
-  const Numbers numbers = numbers_of(instruction.operation);
-  for (size_t i = 0; i < opcode.fields.size(); ++i) {
-    require_within(opcode.fields[i].name, numbers[i], opcode.fields[i].least);
-  }
-  if (!program_.debug.pieces.empty()) {
-    require_index("piece", instruction.piece, program_.debug.pieces.size());
-  }
+const std::vector<Access>& AccessLister::operator()(const Instruction& instruction) {
   accesses_.clear();
+  ring_ = access_ring(instruction);
   std::visit([&](const auto& op) { list(op); }, instruction.operation);
   return accesses_;
 }
 
-void AccessLister::read(Space space, const Footprint& footprint) {
-  if (!footprint.hull().empty()) accesses_.emplace_back(space, false, footprint);
+void AccessLister::limit_work(std::initializer_list<int64_t> factors) {
+  const int64_t work = capped_product(factors);
+  require(work <= kMaxWork, "it does more than {} steps of work", kMaxWork);
+  require((total_work_ += work) <= kMaxTotalWork, "the program does more than {} steps of work",
+          kMaxTotalWork);
 }
 
-void AccessLister::write(Space space, const Footprint& footprint) {
-  require(!footprint.folds(), "its destination's strides make rows or columns overlap");
-  if (!footprint.hull().empty()) accesses_.emplace_back(space, true, footprint);
+void AccessLister::add(Space space, bool writes, const Footprint& footprint) {
+  require(!writes || !footprint.folds(), "its destination's strides make rows or columns overlap");
+  if (!footprint.hull().empty()) accesses_.emplace_back(space, writes, footprint);
+}
+
+void AccessLister::read(Space space, const Footprint& footprint) { add(space, false, footprint); }
+void AccessLister::write(Space space, const Footprint& footprint) { add(space, true, footprint); }
+
+/// `footprint_at(start, rows)` gives that of some of the rows. In the SRAM they may wrap.
+void AccessLister::add_rows(Space space, bool writes, int64_t start, Footprint::Axis rows,
+                            auto footprint_at) {
+  if (space != kSram || !ring_) return add(space, writes, footprint_at(start, rows));
+  const auto add_part = [&](int64_t first, int64_t count) {
+    add(space, writes, footprint_at(first, Footprint::Axis{count, rows.stride}));
+    require(accesses_.back().footprint.hull().end <= ring_->end,
+            "a row straddles the end of its ring, or goes round twice");
+  };
+  const auto [before, after, restart] = wrap_access(start, rows.count, rows.stride, ring_);
+  add_part(start, before);
+  if (after == 0) return;
+  add_part(restart, after);
+  require(!writes || !common_address(accesses_.end()[-2].footprint, accesses_.back().footprint),
+          "its rows go round their ring, and overlap");
+}
+
+/// In the weight buffer.
+void AccessLister::add_bytes(bool writes, int64_t start, int64_t bytes) {
+  require(!ring_ || bytes <= ring_->size(), "its {} bytes are more than their ring holds", bytes);
+  const auto [before, after, restart] = wrap_access(start, bytes, 1, ring_);
+  add(kWeightBuffer, writes, {start, before});
+  if (after > 0) add(kWeightBuffer, writes, {restart, after});
 }
 
 void AccessLister::transfer(const Transfer& t, Space from, Space to) {
   limit_work({t.rows, t.cols, t.channels});
-  read(from, {t.src, 1, {{t.channels, t.src_channel}, {t.cols, t.src_col}, {t.rows, t.src_row}}});
-  write(to, {t.dst, t.channels, {{t.cols, t.dst_col}, {t.rows, t.dst_row}}});
+  add_rows(from, false, t.src, {t.rows, t.src_row}, [&](int64_t start, Footprint::Axis rows) {
+    return Footprint(start, 1, {{t.channels, t.src_channel}, {t.cols, t.src_col}, rows});
+  });
+  add_rows(to, true, t.dst, {t.rows, t.dst_row}, [&](int64_t start, Footprint::Axis rows) {
+    return Footprint(start, t.channels, {{t.cols, t.dst_col}, rows});
+  });
   if (to == kLocal) return;
   const bool scattered = from == kDram && t.src_channel != 1;
   limit_work({t.rows, t.cols, scattered ? t.channels : 1, program_.target.dram.burst_bytes});
@@ -93,7 +122,8 @@ void AccessLister::list(const Load& load) {
   require(load.src + load.bytes <= program_.weight_bytes,
           "it reads {}..{} of the weights, which end at {}", load.src, load.src + load.bytes,
           program_.weight_bytes);
-  write(kWeightBuffer, {load.dst, load.bytes});
+  limit_work({load.bytes});
+  add_bytes(true, load.dst, load.bytes);
 }
 
 void AccessLister::list(const Write& op) {
@@ -101,7 +131,7 @@ void AccessLister::list(const Write& op) {
   check_seat(program_, op);
   const int64_t height = program_.sub_operators[op.sub].rows.size();
   require(op.first + op.rows <= height, "its sub-operator has only {} rows", height);
-  read(kWeightBuffer, {op.src, weights_(op).span.size()});
+  add_bytes(false, op.src, weights_(op).span.size());
   write(kArrays, {op.array, 1});
 }
 
@@ -130,8 +160,10 @@ void AccessLister::finish(const Finish& f, int64_t taps) {
   limit_work({f.rows, f.cols, f.channels, taps + f.partials});
   require_entries("output channels", f.channel + f.channels, epilogue_channels(layer.epilogue));
   if (const auto* pool = std::get_if<Pool>(&layer.reduction); pool && !pool->row_divisors.empty()) {
-    require_entries("row divisors", f.top + f.rows, std::ssize(pool->row_divisors));
-    require_entries("column divisors", f.left + f.cols, std::ssize(pool->col_divisors));
+    require_entries("row divisors", end_of(f.top, f.rows, f.row_step),
+                    std::ssize(pool->row_divisors));
+    require_entries("column divisors", end_of(f.left, f.cols, f.col_step),
+                    std::ssize(pool->col_divisors));
   }
   if (f.partials > 0) {
     const int64_t bytes = f.rows * f.cols * f.channels * kSumBytes;
@@ -141,7 +173,9 @@ void AccessLister::finish(const Finish& f, int64_t taps) {
     read(kLocal, {f.operand, f.channels, {{f.cols, f.operand_col}, {f.rows, f.operand_row}}});
   }
   const int64_t bytes = f.channels * (f.spill ? kSumBytes : layer.epilogue.bytes);
-  write(kSram, {f.dst, bytes, {{f.cols, f.dst_col}, {f.rows, f.dst_row}}});
+  add_rows(kSram, true, f.dst, {f.rows, f.dst_row}, [&](int64_t start, Footprint::Axis rows) {
+    return Footprint(start, bytes, {{f.cols, f.dst_col}, rows});
+  });
 }
 
 void AccessLister::list(const Drain& drain) {
@@ -172,8 +206,8 @@ void AccessLister::list(const Sample& s) {
   require(resample != nullptr, "its layer does not resample");
   require_entries("input channels", (s.channel + s.channels) * resample->phases,
                   std::ssize(layer.input_zero));
-  check_taps("row", resample->y, {s.top, s.top + s.rows}, {s.in_top, s.in_top + s.in_rows});
-  check_taps("column", resample->x, {s.left, s.left + s.cols}, {s.in_left, s.in_left + s.in_cols});
+  check_taps("row", resample->y, s.top, s.rows, s.row_step, {s.in_top, s.in_top + s.in_rows});
+  check_taps("column", resample->x, s.left, s.cols, s.col_step, {s.in_left, s.in_left + s.in_cols});
   read(kLocal, {s.src, capped_product({s.in_rows, s.in_cols, resample->phases, s.channels})});
   finish(s, resample->y.taps * resample->x.taps);
 }

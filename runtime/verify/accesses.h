@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
+#include <optional>
 #include <vector>
 
 #include "machine/cost/instruction_cost.h"
@@ -24,8 +26,9 @@ class AccessLister {
   /// The program must have passed `check_tables`.
   explicit AccessLister(const Program& program) : program_(program), weights_(program) {}
 
-  /// Gives the reads, then the writes. They are valid until the next call.
-  const std::vector<Access>& operator()(EngineId engine, const Instruction& instruction);
+  /// Gives the reads, then the writes. They are valid until the next call. The instruction's
+  /// code must have passed `check_code`.
+  const std::vector<Access>& operator()(const Instruction& instruction);
 
  private:
   void list(const Fetch& fetch);
@@ -42,10 +45,16 @@ class AccessLister {
   const LayerParameters& layer_of(const Finish& finish) const;
   void read(Space space, const Footprint& footprint);
   void write(Space space, const Footprint& footprint);
+  void add(Space space, bool writes, const Footprint& footprint);
+  void add_rows(Space space, bool writes, int64_t start, Footprint::Axis rows, auto footprint_at);
+  void add_bytes(bool writes, int64_t start, int64_t bytes);
+  void limit_work(std::initializer_list<int64_t> factors);
 
   const Program& program_;
   WriteWeights weights_;
   std::vector<Access> accesses_;
+  std::optional<Range> ring_;  // Of the instruction's access to the SRAM or the weight buffer.
+  int64_t total_work_ = 0;
 };
 
 }  // namespace cimc::inline runtime

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "machine/image/tables.h"
 #include "runtime/verify/seating.h"
 #include "runtime/verify/violation.h"
 
@@ -256,7 +257,14 @@ void check_tables(const Program& program) {
   require_within("the size to resize images to", program.preprocessing.resize, 0, kMaxAxis);
   check_each("input", program.inputs, check_tensor);
   check_each("output", program.outputs, check_tensor);
-  check_each("layer", program.layers, check_layer);
+  int64_t entries = 0;
+  check_each("layer", program.layers, [&](const LayerParameters& layer) {
+    check_layer(layer);
+    const auto [total, longest] = count_entries(layer);
+    require_within("the length of a list", longest, 0, kMaxListLength);
+    require_within("the number of entries in all layers so far", entries += total, 0,
+                   kMaxTableEntries);
+  });
   check_each("sub-operator", program.sub_operators,
              [&](const SubOperator& sub) { check_sub_operator(program, sub); });
   check_each("preload", program.preloads,

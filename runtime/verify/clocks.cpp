@@ -1,7 +1,6 @@
 #include "runtime/verify/clocks.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "runtime/verify/violation.h"
 #include "support/range.h"
@@ -15,48 +14,102 @@ void raise_to(int32_t* __restrict clock, const int32_t* __restrict other, size_t
   for (size_t i = 0; i < width / kLanes * kLanes; ++i) clock[i] = std::max(clock[i], other[i]);
 }
 
+void lower_to(int32_t* __restrict clock, const int32_t* __restrict other, size_t width) {
+  for (size_t i = 0; i < width / kLanes * kLanes; ++i) clock[i] = std::min(clock[i], other[i]);
+}
+
 }  // namespace
 
-Clocks::Clocks(const SegmentCode& code)
-    : code_(code),
-      width_(round_up(std::ssize(code.queues), kLanes)),
-      current_(code.queues.size(), std::make_shared<int32_t[]>(width_)) {
-  for (const auto& queue : code.queues) signals_.emplace_back(queue.size());
-  for (const auto& queue : code.queues) {
-    for (const Instruction& instruction : queue) {
+Clocks::Clocks(const std::vector<Queue>& queues, int64_t engines)
+    : width_(round_up(engines, kLanes)), histories_(engines) {
+  for (int32_t engine = 0; engine < std::ssize(queues); ++engine) {
+    if (queues[engine].empty()) continue;
+    histories_[engine].since = {0};
+    histories_[engine].clocks.resize(width_);
+    for_each_written(queues[engine], [&](const Instruction& instruction, int64_t) {
       for (const Wait& wait : instruction.waits) {
-        if (wait.count > 0) ++signals_[wait.engine][wait.count - 1].waiters;
+        std::vector<int32_t>& waiters = histories_[wait.engine].waiters;
+        if (waiters.empty() || waiters.back() != engine) waiters.push_back(engine);
       }
-    }
+    });
   }
 }
 
-void Clocks::join(Shared& clock, const Wait& wait) {
-  Signal& signal = signals_[wait.engine][wait.count - 1];
-  if (clock[wait.engine] < wait.count) {
-    if (clock.use_count() > 1) {
-      require(++copies_ * width_ * sizeof(int32_t) <= kMaxClockBytes,
-              "too many instructions are awaited at once to be verified");
-      const Shared old = std::exchange(clock, std::make_shared_for_overwrite<int32_t[]>(width_));
-      std::copy_n(old.get(), width_, clock.get());
+int32_t* Clocks::present(EngineId engine) {
+  std::vector<int32_t>& clocks = histories_[engine].clocks;
+  return clocks.data() + clocks.size() - width_;
+}
+
+/// Null if it is forgotten. Then another wait of the same instruction implies this one.
+const int32_t* Clocks::clock_after(const Wait& wait) const {
+  const History& history = histories_[wait.engine];
+  const std::vector<int32_t>& since = history.since;
+  // Most waits are for one of the last few instructions.
+  size_t end = since.size(), begin = end;
+  for (size_t stride = 1; begin > 0 && since[begin - 1] > wait.count; stride *= 2) {
+    end = begin - 1;
+    begin = end - std::min(end, stride - 1);
+  }
+  end = std::upper_bound(since.data() + begin, since.data() + end, wait.count) - since.data();
+  return end == 0 ? nullptr : &history.clocks[(end - 1) * width_];
+}
+
+Clock Clocks::start(Place place, const std::vector<Wait>& waits) {
+  History& history = histories_[place.engine];
+  int32_t* clock = present(place.engine);
+  for (const Wait& wait : waits) {
+    if (wait.count <= clock[wait.engine] || wait.engine == place.engine) continue;
+    if (history.since.back() <= place.index) {
+      history.since.push_back(place.index + 1);
+      history.clocks.resize(history.clocks.size() + width_);
+      clock = present(place.engine);
+      std::copy_n(clock - width_, width_, clock);
     }
-    raise_to(clock.get(), signal.clock.get(), width_);
+    if (const int32_t* other = clock_after(wait)) raise_to(clock, other, width_);
     clock[wait.engine] = static_cast<int32_t>(wait.count);
   }
-  if (--signal.waiters > 0) return;
-  if (signal.clock.use_count() == 1 && copies_ > 0) --copies_;
-  signal.clock.reset();
+  return {clock, width_};
 }
 
-Clock Clocks::start(SegmentCode::Place place) {
-  Shared& clock = current_[place.engine];
-  for (const Wait& wait : code_.queues[place.engine][place.index].waits) {
-    if (wait.count > 0) join(clock, wait);
+/// An engine that is held back will know all that the engine which holds it back will know. So one
+/// that idles for long does not make us keep the past.
+const int32_t* Clocks::foresee(EngineId engine, const ExecutionOrder& order) {
+  int32_t* const clock = &foreseen_[engine * width_];
+  if (is_foreseen_[engine]) return clock;
+  is_foreseen_[engine] = true;
+  std::copy_n(present(engine), width_, clock);
+  const std::optional<Wait> blocker = order.blocker(engine);
+  if (blocker && blocker->engine != engine && !order.cursor(blocker->engine).done()) {
+    raise_to(clock, foresee(blocker->engine, order), width_);
+    clock[blocker->engine] = static_cast<int32_t>(blocker->count);
   }
-  if (Signal& signal = signals_[place.engine][place.index]; signal.waiters > 0) {
-    signal.clock = clock;
+  clock[engine] = static_cast<int32_t>(order.cursor(engine).index());
+  return clock;
+}
+
+Clock Clocks::forget_the_past(const ExecutionOrder& order) {
+  foreseen_.resize(histories_.size() * width_);
+  is_foreseen_.assign(histories_.size(), false);
+  horizon_.assign(width_, INT32_MAX);
+  for (EngineId engine = 0; engine < order.engines(); ++engine) {
+    if (!order.cursor(engine).done()) lower_to(horizon_.data(), foresee(engine, order), width_);
   }
-  return {clock.get(), width_};
+  size_t kept = 0;
+  for (EngineId engine = 0; engine < order.engines(); ++engine) {
+    auto& [since, clocks, waiters] = histories_[engine];
+    int32_t known = INT32_MAX;
+    for (const int32_t waiter : waiters) {
+      if (is_foreseen_[waiter]) known = std::min(known, foreseen_[waiter * width_ + engine]);
+    }
+    const int64_t stale = std::ranges::upper_bound(since, known) - since.begin() - 1;
+    if (stale > 0 && 2 * stale >= std::ssize(since)) {
+      since.erase(since.begin(), since.begin() + stale);
+      clocks.erase(clocks.begin(), clocks.begin() + stale * static_cast<int64_t>(width_));
+    }
+    kept += clocks.size() * sizeof(int32_t);
+  }
+  require(kept <= kMaxClockBytes, "too many instructions are awaited at once to be verified");
+  return horizon_;
 }
 
 }  // namespace cimc::inline runtime

@@ -1,6 +1,7 @@
 #include "runtime/verify/seating.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/verify/violation.h"
 
@@ -14,62 +15,53 @@ void check_seat(const Program& program, const Seat& seat) {
   require_within("the array column", seat.col, 0, program.target.array.cols - sub.cols.size());
 }
 
-namespace {
-
-/// Sets `rows` of `flags` to `value`, and gives how many that changed.
-int64_t set_rows(std::vector<bool>& flags, Range rows, bool value) {
-  const auto begin = flags.begin() + rows.begin, end = flags.begin() + rows.end;
-  const int64_t changed = std::count(begin, end, !value);
-  std::fill(begin, end, value);
-  return changed;
+Seating::Band Seating::band_of(const Seat& seat, Range rows) const {
+  const int64_t cols = program_->sub_operators[seat.sub].cols.size();
+  return {seat, rows.shifted(seat.row), {seat.col, seat.col + cols}};
 }
 
-}  // namespace
+/// A row that loses one cell is lost whole.
+bool Seating::cut(std::vector<Band>& bands, const Band& lost) {
+  bool overwrote = false;
+  for (size_t i = 0, end = bands.size(); i < end; ++i) {
+    if (!overlap(bands[i].rows, lost.rows) || !overlap(bands[i].cols, lost.cols)) continue;
+    overwrote = true;
+    const Range below{lost.rows.end, std::exchange(bands[i].rows.end, lost.rows.begin)};
+    if (!below.empty()) bands.push_back({bands[i].seat, below, bands[i].cols});
+  }
+  if (overwrote) std::erase_if(bands, [](const Band& band) { return band.rows.empty(); });
+  return overwrote;
+}
+
+bool Seating::erase(int64_t core, const Seat& seat, Range rows) {
+  return cut(arrays_[key(core, seat)], band_of(seat, rows));
+}
 
 bool Seating::write(int64_t core, const Seat& seat, Range rows) {
-  const SubOperator& sub = subs_[seat.sub];
-  const int64_t height = sub.rows.size();
-  const Range cols{seat.col, seat.col + sub.cols.size()};
-  Tenants& tenants = arrays_[{core, seat.array}];
-
-  bool overwrote = false;
-  for (auto entry = tenants.begin(); entry != tenants.end();) {
-    Tenant& tenant = entry->second;
-    const Range lost = intersect(tenant.rows, rows.shifted(seat.row));
-    if (!lost.empty() && overlap(tenant.cols, cols)) {
-      overwrote = true;
-      tenant.missing =
-          lost == tenant.rows
-              ? lost.size()
-              : tenant.missing + set_rows(tenant.intact, lost.shifted(-tenant.rows.begin), false);
-    }
-    entry = tenant.missing == tenant.rows.size() ? tenants.erase(entry) : std::next(entry);
-  }
-
-  const auto [entry, is_new] = tenants.try_emplace({seat.sub, seat.row, seat.col});
-  Tenant& tenant = entry->second;
-  const bool whole = rows.size() == height;
-  if (is_new) {
-    tenant = {{seat.row, seat.row + height}, cols, std::vector(height, whole), whole ? 0 : height};
-  }
-  if (tenant.missing > 0) tenant.missing -= set_rows(tenant.intact, rows, true);
+  std::vector<Band>& bands = arrays_[key(core, seat)];
+  Band added = band_of(seat, rows);
+  const bool overwrote = cut(bands, added);
+  std::erase_if(bands, [&](const Band& band) {
+    const bool adjoins = band.rows.end == added.rows.begin || band.rows.begin == added.rows.end;
+    if (!adjoins || !band.is_at(seat)) return false;
+    added.rows = hull(added.rows, band.rows);
+    return true;
+  });
+  bands.push_back(added);
   return overwrote;
 }
 
 void Seating::require_seated(int64_t core, const Seat& seat) const {
-  int64_t row = 0;
-  if (const auto array = arrays_.find({core, seat.array}); array != arrays_.end()) {
-    const auto entry = array->second.find({seat.sub, seat.row, seat.col});
-    if (entry != array->second.end()) {
-      const Tenant& tenant = entry->second;
-      if (tenant.missing == 0) return;
-      row = std::ranges::find(tenant.intact, false) - tenant.intact.begin();
+  int64_t intact = 0;
+  if (const auto array = arrays_.find(key(core, seat)); array != arrays_.end()) {
+    for (const Band& band : array->second) {
+      if (band.is_at(seat) && band.rows.begin == seat.row) intact = band.rows.size();
     }
   }
-  violate(
-      "row {} of sub-operator {} is not in array {}: nothing wrote it there, or it was "
-      "overwritten",
-      row, seat.sub, seat.array);
+  require(intact == program_->sub_operators[seat.sub].rows.size(),
+          "row {} of sub-operator {} is not in array {}: nothing wrote it there, or it was "
+          "overwritten",
+          intact, seat.sub, seat.array);
 }
 
 }  // namespace cimc::inline runtime

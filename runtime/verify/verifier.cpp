@@ -5,9 +5,12 @@
 
 #include <optional>
 
+#include "machine/asm/assembly.h"
 #include "machine/target/target_checks.h"
+#include "runtime/schedule/order.h"
 #include "runtime/verify/access_history.h"
 #include "runtime/verify/accesses.h"
+#include "runtime/verify/check_code.h"
 #include "runtime/verify/check_tables.h"
 #include "runtime/verify/clocks.h"
 #include "runtime/verify/seating.h"
@@ -17,6 +20,8 @@
 
 namespace cimc::inline runtime {
 namespace {
+
+constexpr int64_t kMaxUnorderedAccesses = 1 << 24;
 
 struct Memory {
   Memory(std::string_view name, int64_t size, bool starts_undefined)
@@ -30,17 +35,53 @@ struct Memory {
   std::optional<WrittenSet> written;
 };
 
+/// What the chip holds when a segment starts.
+struct HeldWeights {
+  WrittenSet buffer;
+  Seating arrays;
+};
+
 std::string_view verb(bool writes) { return writes ? "writes" : "reads"; }
+
+Place place_of(const ExecutionOrder& order, EngineId engine) {
+  return {static_cast<int32_t>(engine), static_cast<int32_t>(order.cursor(engine).index())};
+}
+
+/// Follows the waits from a stuck engine, to one that has finished or until they close a circle.
+[[noreturn]] void report_deadlock(const std::vector<Queue>& queues, const ExecutionOrder& order,
+                                  EngineId stuck) {
+  for (int64_t i = 0; i < order.engines(); ++i) {
+    const Wait wait = order.blocker(stuck).value();
+    if (const Cursor& awaited = order.cursor(wait.engine); awaited.done()) {
+      violate("deadlock: {} waits for {} to finish {} instructions, but it has {}",
+              describe(queues, place_of(order, stuck)), engine_name(wait.engine), wait.count,
+              awaited.index());
+    }
+    stuck = wait.engine;
+  }
+  std::string circle;
+  EngineId engine = stuck;
+  do {
+    circle += describe(queues, place_of(order, engine)) +
+              (circle.empty() ? " waits for " : ", which waits for ");
+    engine = order.blocker(engine).value().engine;
+  } while (engine != stuck);
+  violate("deadlock: {}{}", circle, engine_name(stuck));
+}
 
 class SegmentVerifier {
  public:
-  SegmentVerifier(const Program& program, const Segment& segment, const SegmentCode& code,
-                  AccessLister& accesses, Seating& seating)
-      : program_(program), segment_(segment), code_(code), accesses_(accesses), seating_(seating) {
+  SegmentVerifier(const Program& program, const Segment& segment, AccessLister& accesses,
+                  HeldWeights weights)
+      : program_(program),
+        segment_(segment),
+        accesses_(accesses),
+        seating_(std::move(weights.arrays)) {
     const Target& target = program.target;
     memories_.emplace_back("DRAM", segment.dram_bytes, true);
     memories_.emplace_back("the SRAM", target.sram.bytes(), true);
-    memories_.emplace_back("the weight buffer", target.weight_buffer.bytes(), true);
+    memories_.emplace_back("the weight buffer", target.weight_buffer.bytes(), false);
+    memories_.back().written = std::move(weights.buffer);
     for (int64_t core = 0; core < target.cores.count; ++core) {
       memories_.emplace_back("the local buffer", target.local_bytes(), true);
       memories_.emplace_back("the accumulators", target.cores.accumulators, false);
@@ -48,24 +89,21 @@ class SegmentVerifier {
     }
   }
 
-  void run() {
+  /// Gives what the segment leaves.
+  HeldWeights run() && {
     WrittenSet& dram = *memory(Space::kDram).written;
     for (const Binding& input : segment_.inputs) dram.add(footprint_of(input));
     for (const Constant& constant : segment_.constants) {
-      dram.add({constant.address, std::ssize(constant.bytes)});
+      dram.add(Footprint(constant.address, std::ssize(constant.bytes)));
     }
-    Clocks clocks(code_);
-    for (size_t i = 0; i < code_.order.size(); ++i) {
-      prefetch(i);
-      const SegmentCode::Place place = code_.order[i];
-      within([&] { return describe(code_, place); }, [&] { check(place, clocks.start(place)); });
-    }
+    walk();
     for (const Binding& output : segment_.outputs) {
       if (const auto address = dram.find_unwritten(footprint_of(output))) {
         violate("nothing writes address {} of DRAM, in the output {:?}", *address,
                 output.edge.tensor.name);
       }
     }
+    return {*std::move(memory(Space::kWeightBuffer).written), std::move(seating_)};
   }
 
  private:
@@ -74,27 +112,41 @@ class SegmentVerifier {
     return memories_[static_cast<int64_t>(space) + (space < Space::kLocal ? 0 : kOwnSpaces * core)];
   }
 
-  /// The order hops between hundreds of queues, which is more than the host's prefetcher follows.
-  void prefetch(size_t now) const {
-    constexpr size_t kAhead = 4, kCacheLine = 64;
-    if (now + 2 * kAhead >= code_.order.size()) return;
-    const auto at = [&](size_t i) {
-      return &code_.queues[code_.order[i].engine][code_.order[i].index];
-    };
-    for (size_t byte = 0; byte < sizeof(Instruction) + kCacheLine; byte += kCacheLine) {
-      __builtin_prefetch(reinterpret_cast<const char*>(at(now + 2 * kAhead)) + byte);
+  void walk() {
+    const int64_t engines = engine_count(program_.target.cores.count);
+    ExecutionOrder order(segment_.queues, engines, Turns::kUntilBlocked);
+    Clocks clocks(segment_.queues, engines);
+    // Forgetting takes about as long as one instruction of each engine.
+    const int64_t period = std::max<int64_t>(4 * engines, 1024);
+    for (int64_t until_forgetting = period; order.next();) {
+      if (--until_forgetting == 0) {
+        forget_before(clocks.forget_the_past(order));
+        until_forgetting = period;
+      }
+      const Place place = place_of(order, order.engine());
+      const Instruction& instruction = *order.cursor();
+      within([&] { return describe(segment_.queues, place); },
+             [&] { check(place, instruction, clocks.start(place, instruction.waits)); });
     }
-    __builtin_prefetch(at(now + kAhead)->waits.data());
+    for (EngineId engine = 0; engine < engines; ++engine) {
+      if (!order.cursor(engine).done()) report_deadlock(segment_.queues, order, engine);
+    }
+  }
+
+  void forget_before(Clock horizon) {
+    int64_t kept = 0;
+    for (Memory& memory : memories_) kept += memory.history.forget_before(horizon);
+    require(kept <= kMaxUnorderedAccesses,
+            "too many accesses are not ordered against each other to be verified");
   }
 
   Footprint footprint_of(const Binding& binding) const {
     return {binding.address, binding_addresses(program_, binding).size()};
   }
 
-  void check(SegmentCode::Place place, Clock clock) {
-    const Instruction& instruction = code_.queues[place.engine][place.index];
+  void check(Place place, const Instruction& instruction, Clock clock) {
     const int64_t core = core_of(place.engine);
-    for (const Access& access : accesses_(place.engine, instruction)) {
+    for (const Access& access : accesses_(instruction)) {
       check(place, clock, access, memory(access.space, core));
     }
     if (const auto* write = std::get_if<Write>(&instruction.operation)) {
@@ -104,7 +156,7 @@ class SegmentVerifier {
     }
   }
 
-  void check(SegmentCode::Place place, Clock clock, const Access& access, Memory& memory) {
+  void check(Place place, Clock clock, const Access& access, Memory& memory) {
     const Range hull = access.footprint.hull();
     require(hull.end <= memory.size, "it {} {}..{} of {}, past the end at {}", verb(access.writes),
             hull.begin, hull.end, memory.name, memory.size);
@@ -113,65 +165,108 @@ class SegmentVerifier {
                                    ? fmt::format("array {}", race->address)
                                    : fmt::format("address {} of {}", race->address, memory.name);
       violate("it {} {}, which {} {}, and no semaphore orders the two", verb(access.writes), what,
-              describe(code_, race->with), verb(race->writes));
+              describe(segment_.queues, race->with), verb(race->writes));
     }
     if (!memory.written) return;
     if (access.writes) {
       memory.written->add(access.footprint);
     } else if (const auto address = memory.written->find_unwritten(access.footprint)) {
-      violate("it reads address {} of {}, which nothing wrote before", *address, memory.name);
+      const bool may_be_lost = program_.steady && access.space == Space::kWeightBuffer;
+      violate("it reads address {} of {}, which nothing wrote before{}", *address, memory.name,
+              may_be_lost ? ", or only the prologue while a segment overwrites it" : "");
     }
   }
 
   const Program& program_;
   const Segment& segment_;
-  const SegmentCode& code_;
   AccessLister& accesses_;
-  Seating& seating_;
+  Seating seating_;
   std::vector<Memory> memories_;  // By Space, with a core's own repeated for each core.
 };
 
-Seating seat_preloads(const Program& program) {
-  Seating seating(program);
-  for (const Preload& preload : program.preloads) {
-    const Range rows{0, program.sub_operators[preload.seat.sub].rows.size()};
-    require(!seating.write(preload.core, preload.seat, rows),
-            "preload {} overlaps an earlier one in array {} of core {}",
-            &preload - program.preloads.data(), preload.seat.array, preload.core);
-  }
-  return seating;
-}
+class ProgramVerifier {
+ public:
+  explicit ProgramVerifier(const Program& program)
+      : program_(program),
+        accesses_(program),
+        held_{WrittenSet(program.target.weight_buffer.bytes()), Seating(program)} {}
 
-void check_code(const Program& program, const ProgramCode& code) {
-  AccessLister accesses(program);
-  Seating preloaded = seat_preloads(program);  // Only a target without preloads has Writes.
-  size_t index = 0;
-  for (const auto& step : program.steps) {
-    const auto* segment = std::get_if<Segment>(&step);
-    if (!segment) continue;
-    Seating empty(program);
-    Seating& seating = program.target.array.rewritable ? empty : preloaded;
-    const auto run = [&] {
-      SegmentVerifier(program, *segment, code[index], accesses, seating).run();
-    };
-    if (code.size() == 1) {
-      run();
-    } else {
-      within([&] { return fmt::format("segment {}", index); }, run);
+  void run() {
+    seat_preloads();
+    each_segment([&](const Segment& segment) { check_code(program_, segment.queues); });
+    if (!std::ranges::all_of(program_.prologue, &Queue::empty)) {
+      within([] { return "the prologue"; }, [&] { run_prologue(); });
+      each_segment([&](const Segment& segment) { drop_overwritten(segment.queues); });
     }
-    ++index;
+    each_segment([&](const Segment& segment) {
+      SegmentVerifier(program_, segment, accesses_, held_).run();
+    });
   }
-}
+
+ private:
+  void each_segment(auto check) const {
+    const std::vector<const Segment*> segments = segments_of(program_);
+    if (segments.size() == 1) return check(*segments[0]);
+    for (size_t i = 0; i < segments.size(); ++i) {
+      within([&] { return fmt::format("segment {}", i); }, [&] { check(*segments[i]); });
+    }
+  }
+
+  void seat_preloads() {
+    for (const Preload& preload : program_.preloads) {
+      const Range rows{0, program_.sub_operators[preload.seat.sub].rows.size()};
+      require(!held_.arrays.write(preload.core, preload.seat, rows),
+              "preload {} overlaps an earlier one in array {} of core {}",
+              &preload - program_.preloads.data(), preload.seat.array, preload.core);
+    }
+  }
+
+  void run_prologue() {
+    require(program_.steady, "only a steady program has one");
+    check_code(program_, program_.prologue);
+    for (EngineId engine = 0; engine < std::ssize(program_.prologue); ++engine) {
+      require(moves_weights(engine) || program_.prologue[engine].empty(),
+              "it may only load and write, and has code for {}", engine_name(engine));
+    }
+    const Segment prologue{.queues = program_.prologue};
+    held_ = SegmentVerifier(program_, prologue, accesses_, std::move(held_)).run();
+  }
+
+  /// What a segment overwrites is gone in the next run, if not in this one.
+  void drop_overwritten(const std::vector<Queue>& queues) {
+    const Range buffer{0, program_.target.weight_buffer.bytes()};
+    const auto drop = [&](int64_t core, const Instruction& instruction) {
+      for (const auto& [space, writes, footprint] : accesses_(instruction)) {
+        if (writes && space == Space::kWeightBuffer) {
+          held_.buffer.remove(intersect(footprint.hull(), buffer));
+        }
+      }
+      if (const auto* write = std::get_if<Write>(&instruction.operation)) {
+        held_.arrays.erase(core, *write, {write->first, write->first + write->rows});
+      }
+    };
+    for (int32_t engine = 0; engine < std::ssize(queues); ++engine) {
+      if (!moves_weights(engine)) continue;
+      for (Cursor cursor(queues[engine]); !cursor.done(); cursor.next()) {
+        within([&] { return describe(queues, {engine, static_cast<int32_t>(cursor.index())}); },
+               [&] { drop(core_of(engine), *cursor); });
+      }
+    }
+  }
+
+  const Program& program_;
+  AccessLister accesses_;
+  HeldWeights held_;
+};
 
 }  // namespace
 
-ProgramCode verify(const Program& program, std::string_view where) {
+void verify(const Program& program, std::string_view where) {
   check_programmable(program.target);
   try {
     check_tables(program);
-    ProgramCode code = order_code(program, where);
-    check_code(program, code);
-    return code;
+    check_length(program, where);
+    ProgramVerifier(program).run();
   } catch (const Violation& violation) {
     throw Error(where, violation.what(),
                 "correct the program, or report this if `cimc compile` wrote it");

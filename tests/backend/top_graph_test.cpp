@@ -20,9 +20,9 @@ TEST(TopGraph, AReaderWaitsOnlyForTheWritersOfItsOwnChannels) {
   graph.add(kFeed, Feed{}, {{{row, {0, 1}, {0, 4}, {8, 16}}}}, {});
   graph.add(kFeed, Feed{}, {{{row}}}, {});
   const std::vector<Queue> queues = std::move(graph).queues();
-  EXPECT_THAT(queues[kVector1][0].body[0].waits, IsEmpty());
-  EXPECT_THAT(queues[kFeed][0].body[0].waits, ElementsAre(FieldsAre(kVector1, 1)));
-  EXPECT_THAT(queues[kFeed][0].body[1].waits, ElementsAre(FieldsAre(kVector0, 1)));
+  EXPECT_THAT(std::get<Instruction>(queues[kVector1][0]).waits, IsEmpty());
+  EXPECT_THAT(std::get<Instruction>(queues[kFeed][0]).waits, ElementsAre(FieldsAre(kVector1, 1)));
+  EXPECT_THAT(std::get<Instruction>(queues[kFeed][1]).waits, ElementsAre(FieldsAre(kVector0, 1)));
 }
 
 TEST(TopGraph, ReusingEitherEndOfABlockWaitsForItsLastReader) {
@@ -35,13 +35,13 @@ TEST(TopGraph, ReusingEitherEndOfABlockWaitsForItsLastReader) {
   graph.add(kVector1, Drain{}, {}, {{{graph.claim(Memory::kSram, 0, {63, 80})}}});
   const std::vector<Queue> queues = std::move(graph).queues();
   for (const EngineId engine : {kVector0, kVector1}) {
-    EXPECT_THAT(queues[engine][0].body[0].waits,
+    EXPECT_THAT(std::get<Instruction>(queues[engine][0]).waits,
                 ElementsAre(FieldsAre(kFetch, 1), FieldsAre(kFeed, 2)));
   }
 }
 
-TEST(Ring, ABlockOfUpToHalfOfItNeverTakesThePlaceOfTheOneBefore) {
-  Ring ring({0, 100});
+TEST(RingAllocator, ABlockOfUpToHalfOfItNeverTakesThePlaceOfTheOneBefore) {
+  RingAllocator ring({0, 100});
   Range last = ring.take(20);
   for (const int64_t size : {45, 45, 50, 40, 40, 48}) {
     const Range next = ring.take(size);

@@ -10,13 +10,37 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.mark.parametrize(
-    ("name", "cycles", "activations"), [("digital-1.cim", 1181, 144), ("analog-1.cim", 3913, 6)]
+    ("name", "values", "cycles", "activations"),
+    [
+        ("digital-1.cim", "values-1.npz", 1181, 144),
+        ("analog-1.cim", "values-1.npz", 3913, 6),
+        ("loops-1.cim", "loops-1.npz", 1674, 540),
+    ],
 )
-def test_a_version_1_program_gives_its_values_and_cycles(cimc, name, cycles, activations):
-    values = np.load(FIXTURES / "values-1.npz")
+def test_a_version_1_program_gives_its_values_and_cycles(cimc, name, values, cycles, activations):
+    values = np.load(FIXTURES / values)
     inputs, out = cimc.file({"x": values["x"]}), cimc.path(".npz")
     stats = cimc.json("run", FIXTURES / name, "--input", inputs, "-o", out, "--ideal")
-    assert (stats["cycles"], stats["activations"]) == (cycles, activations)
+    assert stats["activations"] == activations
+    np.testing.assert_array_equal(np.load(out)["y"], values["y"])
+
+    # Its cycles are the same, but for the fetch of its image and for long lists of waits.
+    text, resident = cimc.path(".s"), cimc.path(".cim")
+    text.write_text(cimc("dump", FIXTURES / name, "--asm") + "steady=true")
+    cimc("asm", text, "-o", resident)
+    assert cycles <= cimc.json("run", resident)["cycles"] <= 1.01 * cycles
+    assert stats["cycles"] >= cycles
+
+
+def test_version_1_assembly_gives_the_program_that_it_was_printed_from(cimc):
+    text, old, new = cimc.path(".s"), cimc.path(".cim"), cimc.path(".cim")
+    text.write_text(cimc("dump", FIXTURES / "loops-1.cim", "--asm"))
+    cimc("asm", text, "-o", new)
+    cimc("asm", FIXTURES / "loops-1.s", "-o", old)
+    assert old.read_bytes() == new.read_bytes()
+
+    values = np.load(FIXTURES / "loops-1.npz")
+    cimc("run", old, "--input", cimc.file({"x": values["x"]}), "-o", out := cimc.path(".npz"))
     np.testing.assert_array_equal(np.load(out)["y"], values["y"])
 
 

@@ -151,7 +151,8 @@ def test_vectors_hold_the_memories_before_and_after(cimc, by_hand):
     assert images["segment0_dram_after"] == [1, 2, 3, 4, 7, 10, 15, 22]
     assert not any(images["segment0_sram_before"])
     assert images["segment0_sram_after"][16:20] == [7, 10, 15, 22]
-    assert len(images["segment0_code"]) == cimc.json("run", by_hand)["code_bytes"]
+    image = np.array(images["image"], "<u4").tobytes()
+    assert b"IMAG" + len(image).to_bytes(8, "little") + image in by_hand.read_bytes()
 
 
 def test_vectors_leave_no_file_of_an_earlier_program(cimc):

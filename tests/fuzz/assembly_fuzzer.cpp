@@ -14,7 +14,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   } catch (const Error&) {
   }
   if (!program) return 0;
-  ensure(encode_program(assemble(disassemble(*program), "dump")) == encode_program(*program),
+  std::string bytes;
+  try {
+    bytes = encode_program(*program);
+  } catch (const Error&) {
+    return 0;
+  }
+  ensure(encode_program(assemble(disassemble(*program), "dump")) == bytes,
          "a dump assembles to other bytes");
   return 0;
 }

@@ -3,6 +3,7 @@
 #include <tbb/global_control.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -17,6 +18,16 @@ namespace {
 // Valid programs may take minutes and gigabytes, which would starve the search.
 constexpr int64_t kQuickBytes = 1 << 22, kQuickEvents = 1 << 22, kQuickInstructions = 5000;
 
+/// Unlike run_length, this takes any counts.
+double length_of(const Queue& queue) {
+  double length = 0;
+  for (const Statement& statement : queue) {
+    const auto* loop = std::get_if<Loop>(&statement);
+    length += loop ? std::abs(static_cast<double>(loop->count)) * length_of(loop->body) : 1;
+  }
+  return length;
+}
+
 bool quick_to_verify(const Program& program) {
   const Target& target = program.target;
   if (target.cores.count > 8 || target.cores.arrays > 64 ||
@@ -25,13 +36,10 @@ bool quick_to_verify(const Program& program) {
     return false;
   }
   double instructions = 0;
-  for (const auto& step : program.steps) {
-    const auto* segment = std::get_if<Segment>(&step);
-    if (!segment) continue;
+  for (const Queue& queue : program.prologue) instructions += length_of(queue);
+  for (const Segment* segment : segments_of(program)) {
     if (segment->dram_bytes > kQuickBytes && segment->dram_bytes <= INT32_MAX) return false;
-    for (const Queue& queue : segment->queues) {
-      for (const Loop& loop : queue) instructions += 1.0 * loop.count * loop.body.size();
-    }
+    for (const Queue& queue : segment->queues) instructions += length_of(queue);
   }
   return instructions <= kQuickInstructions;
 }
@@ -78,17 +86,18 @@ void exercise(const Program& program) {
   // Coverage then repeats from run to run, and no worker spins between inputs.
   static const tbb::global_control kOneThread(tbb::global_control::max_allowed_parallelism, 1);
   if (!quick_to_verify(program)) return;
-  const ProgramCode code = verify(program, "fuzz");
-  const Timing timing = time_program(program, code);
+  verify(program, "fuzz");
+  const Timing timing = time_program(program);
   if (!quick_to_simulate(program, timing.events)) return;
 
   SimulatorOptions options{.age_seconds = 3600};
   for (int64_t layer = 0; layer < std::ssize(program.debug.layers); ++layer) {
     if (program.debug.layers[layer].output.size() < 4096) options.watched_layers.push_back(layer);
   }
-  if (program.batch > 1) options.watched_layers.clear();  // Covers both ways.
+  if (program.batch > 1) options.watched_layers.clear();           // Covers both ways.
+  if (timing.cycles % 2 == 0) options.most_kept_instructions = 0;  // Likewise.
   OneSample sample(any_inputs(program));
-  Simulator(program, code, options).run(sample, [](const SampleResult&) {});
+  Simulator(program, options).run(sample, [](const SampleResult&) {});
 }
 
 }  // namespace cimc

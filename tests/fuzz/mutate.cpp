@@ -65,16 +65,8 @@ class Mutator final : public Archive {
     }
   }
 
-  void code(std::vector<Queue>& queues) override {
-    for (Queue& queue : queues) {
-      for (Loop& loop : queue) {
-        for (auto* part : {&loop.body, &loop.steps}) {
-          for (Instruction& instruction : *part) {
-            if (chosen(true)) change(instruction);
-          }
-        }
-      }
-    }
+  void code(Name, std::vector<Queue>& queues) override {
+    for (Queue& queue : queues) visit(queue, 0);
   }
 
  private:
@@ -105,6 +97,59 @@ class Mutator final : public Archive {
     }
   }
 
+  void visit(Queue& statements, int32_t depth) {
+    for (Statement& statement : statements) {
+      if (auto* loop = std::get_if<Loop>(&statement)) {
+        if (chosen(true)) loop->count = near(loop->count);
+        visit(loop->body, depth + 1);
+      } else if (!chosen(true)) {
+        continue;
+      } else if (below(16) == 0) {
+        statement = Loop{static_cast<int64_t>(1 + below(3)), {statement}};
+      } else if (below(4) == 0) {
+        change_ring(std::get<Instruction>(statement));
+      } else if (depth > 0 && below(2) == 0) {
+        change_step(std::get<Instruction>(statement), depth);
+      } else {
+        change(std::get<Instruction>(statement));
+      }
+    }
+  }
+
+  int32_t any_field(const Instruction& instruction) {
+    return static_cast<int32_t>(below(opcode_of(instruction.operation).fields.size()));
+  }
+
+  /// A new ring is on an address, and ends soon after it.
+  void change_ring(Instruction& instruction) {
+    if (!instruction.rings.empty() && below(2) == 0) {
+      Range& ring = instruction.rings[below(instruction.rings.size())].addresses;
+      int64_t& end = below(2) == 0 ? ring.begin : ring.end;
+      end = near(end);
+      return;
+    }
+    const int32_t field =
+        field_index(instruction.operation.index(),
+                    below(2) || instruction.operation.index() == kOpcode<Write> ? "src" : "dst");
+    const int64_t first = numbers_of(instruction.operation)[field];
+    std::erase_if(instruction.rings, [&](const Ring& ring) { return ring.field == field; });
+    instruction.rings.push_back(
+        {field,
+         Range{-static_cast<int64_t>(below(64)), static_cast<int64_t>(1 + below(64))}.shifted(
+             first)});
+  }
+
+  void change_step(Instruction& instruction, int32_t depth) {
+    std::vector<Step>& steps = instruction.steps;
+    if (steps.empty() || below(3) == 0) {
+      steps.push_back(
+          {static_cast<int32_t>(below(depth)), any_field(instruction), near(int64_t{0})});
+    } else {
+      int64_t& by = steps[below(steps.size())].by;
+      by = near(by);
+    }
+  }
+
   void change(Instruction& instruction) {
     if (!instruction.waits.empty() && below(10) == 0) {
       int64_t& count = instruction.waits[below(instruction.waits.size())].count;
@@ -112,7 +157,7 @@ class Mutator final : public Archive {
       return;
     }
     Numbers numbers = numbers_of(instruction.operation);
-    int64_t& number = numbers[below(opcode_of(instruction.operation).fields.size())];
+    int64_t& number = numbers[any_field(instruction)];
     number = near(number);
     instruction.operation = make_operation(instruction.operation.index(), numbers);
   }

@@ -5,6 +5,7 @@
 #include <regex>
 
 #include "example.h"
+#include "random_code.h"
 #include "refusal.h"
 
 namespace cimc {
@@ -15,7 +16,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-std::string bytes_of(std::string_view text) { return encode_program(assemble(text, "a.s")); }
+std::string encoded(std::string_view text) { return encode_program(assemble(text, "a.s")); }
 
 std::string refused(std::string_view text) {
   return refusal([&] { assemble(text, "a.s"); });
@@ -37,16 +38,16 @@ TEST(Assembly, ReadsEveryKindOfValue) {
   EXPECT_THAT(program.weights, ElementsAre(-128, 127));
   EXPECT_EQ(program.weight_bytes, 2);
 
-  const auto feeds = unroll(std::get<Segment>(program.steps.at(1)).queues[*find_engine("feed1")]);
+  const auto feeds = listing(std::get<Segment>(program.steps.at(1)).queues[*find_engine("feed1")]);
   ASSERT_EQ(feeds.size(), 7);
-  EXPECT_EQ(to_text(feeds[4]), "feed src=24 piece=3 after fetch=1 load=2");
-  EXPECT_EQ(to_text(feeds[5]), "feed dst=32");
+  EXPECT_EQ(feeds[4], "feed src=24 piece=3 after fetch=1 load=2");
+  EXPECT_EQ(feeds[5], "feed dst=32");
 }
 
 TEST(Assembly, ADumpAssemblesToTheSameBytes) {
-  const std::string bytes = bytes_of(kEverything);
+  const std::string bytes = encoded(kEverything);
   const std::string text = disassemble(decode_program(bytes, "a.cim"));
-  EXPECT_EQ(bytes_of(text), bytes) << text;
+  EXPECT_EQ(encoded(text), bytes) << text;
   EXPECT_THAT(text, AllOf(HasSubstr("名前"), HasSubstr("\\xff\\x01"), HasSubstr("nan.ffc00123"),
                           HasSubstr("feed src=8+8 piece=1+1 after fetch=1 load=0+1\n")));
 }
@@ -59,12 +60,12 @@ TEST(Assembly, LongListsAndAllBytesSurvive) {
     program.preprocessing.mean.push_back(1.0F / static_cast<float>(i));
   }
   program.weight_bytes = 1000;
-  EXPECT_EQ(bytes_of(disassemble(program)), encode_program(program));
+  EXPECT_EQ(encoded(disassemble(program)), encode_program(program));
 }
 
 TEST(Assembly, AByteOrderMarkAndCrlfChangeNothing) {
   const std::string text = disassemble(assemble(kEverything, "a.s"));
-  EXPECT_EQ(bytes_of(std::regex_replace(text, std::regex("\n"), "\r\n")), bytes_of(text));
+  EXPECT_EQ(encoded(std::regex_replace(text, std::regex("\n"), "\r\n")), encoded(text));
   EXPECT_THAT(refused(std::string("\xFF\xFE"
                                   "b\0",
                                   4)),
@@ -96,7 +97,14 @@ TEST(Assembly, ErrorsInCodeNameTheLine) {
   EXPECT_THAT(refused_code("feed src=1+1"), HasSubstr("a step outside a loop"));
   EXPECT_THAT(refused_code("feed after feed4=1"), HasSubstr("no engine `feed4`"));
   EXPECT_THAT(refused_code("loop 0 {}"), HasSubstr("cannot run 0 times"));
-  EXPECT_THAT(refused_code("loop 2 { loop 2 {} }"), HasSubstr("loops do not nest"));
+  EXPECT_THAT(refused_code("loop j=2 {}"), HasSubstr("this loop's name is `i`"));
+  EXPECT_THAT(refused_code("loop 2 { feed src=0+1j }"), HasSubstr("no loop `j` here"));
+  EXPECT_THAT(refused_code("loop 2 { loop 2 { feed src=0+1+2 } }"), HasSubstr("two steps in one"));
+  EXPECT_THAT(refused_code("feed after fetch=1%0..2"), HasSubstr("only a field can have a ring"));
+  EXPECT_THAT(refused_code("feed src=1%2"), HasSubstr("expected a range"));
+  std::string deep = "feed";
+  for (int depth = 0; depth <= kMaxLoopDepth; ++depth) deep = "loop 2 {" + deep + "}";
+  EXPECT_THAT(refused_code(deep), HasSubstr("more than 12 deep"));
 }
 
 TEST(Assembly, EngineNamesReadBack) {

@@ -42,8 +42,9 @@ TEST(Docs, ListEveryInstructionAndField) {
         groups += fmt::format("{0}[{1}](#{1}-fields)", groups.empty() ? "" : ", ", group);
         if (!tables.contains(group)) order.push_back(group);
       }
-      rows[group] += fmt::format("| `{}` | {} | {} | {} |\n", field.name, field.usual,
-                                 field.least < 0 ? "" : fmt::to_string(field.least), field.meaning);
+      rows[group] +=
+          fmt::format("| `{}` | {} | {} | {} | {} |\n", field.name, field.reg, field.usual,
+                      field.least < 0 ? "" : fmt::to_string(field.least), field.meaning);
     }
     tables.merge(rows);
     std::string engine = engine_name(engine_id(opcode.unit));
@@ -53,8 +54,9 @@ TEST(Docs, ListEveryInstructionAndField) {
   }
   for (const std::string_view group : order) {
     text += fmt::format(
-        "\n### {} fields\n\n| field | default | least | meaning |\n|---|---|---|---|\n{}", group,
-        tables[group]);
+        "\n### {} fields\n\n| field | register | default | least | meaning "
+        "|\n|---|---|---|---|---|\n{}",
+        group, tables[group]);
   }
   expect_generated("isa.md", text);
 }

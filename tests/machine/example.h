@@ -15,6 +15,8 @@ layer {pool {maximum=true y {kernel=3 pad_before=-1} row_divisors=[1 2]}}
 layer {resample {x {taps=2 index=[0 1] weight=[2048 0]} phases=4}}
 sub {layer=1 tile {y {kernel=3 behind=2} groups=2} rows=0..4 cols=2..0x10 adc_range=0.1}
 preload {core=1 seat {array=2 row=3} src=9}
+steady=true
+prologue {load {load bytes=2}}
 host {model="00ff10" op {node="n" op="LSTM" reason="line one\nline two"}}
 segment {
   dram_bytes=64
@@ -22,12 +24,12 @@ segment {
   constant {address=16 bytes=[1 2 255]}
   code {
     fetch { fetch src=1 src_channel=0 rows=2 }
-    load { load bytes=0x40  load dst=-9223372036854775808 }
-    store { store dst=9223372036854775807 after vector1=2 fetch=1 }
+    load { load bytes=0x40  load dst=-2147483648 }
+    store { store dst=2147483647 after fetch=1 vector1=2 }
     feed1 { loop 3 { feed src=8+8 piece=1+1 after fetch=1 load=0+1  feed dst=64-16 } feed }
-    write0 { write rows=4 first=1 }
+    write0 { loop 2 { loop 3 { write array=1+1i-1j%0..4 rows=4 first=1 } } }
     array1 { mac sub=1 in_rows=2 }
-    vector1 { drain spill=1  reduce pad_top=-1  sample in_left=3 }
+    vector1 { drain spill=1 top=5  reduce pad_top=-1  sample in_left=3 }
   }
 }
 debug {layer {name="a" source {bytes=2}} layer {} group {stream=true layers=0..2} piece {}}

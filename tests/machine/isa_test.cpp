@@ -2,59 +2,20 @@
 
 #include <gmock/gmock.h>
 
-#include <random>
+#include <numeric>
 
-#include "machine/asm/assembly.h"
 #include "machine/asm/code_parser.h"
-#include "machine/format/encoding.h"
-#include "machine/isa/limits.h"
-#include "machine/isa/opcodes.h"
+#include "machine/isa/rings.h"
+#include "random_code.h"
 
 namespace cimc {
 namespace {
 
-using Code = std::vector<Instruction>;
+using testing::ElementsAre;
+using testing::FieldsAre;
 
-std::vector<std::string> listing(const Code& code) {
-  std::vector<std::string> lines;
-  for (const Instruction& instruction : code) lines.push_back(to_text(instruction));
-  return lines;
-}
-
-Queue through_bytes(const Queue& queue) {
-  const std::string bytes = encode_queue(queue);
-  ByteReader in(bytes, "code");
-  int64_t budget = kMaxInstructions;
-  return decode_queue(in, budget);
-}
-
-/// Numbers of every width, many of them zero.
-Instruction random_instruction(std::mt19937_64& random, size_t opcode, size_t waits) {
-  const auto number = [&] {
-    return random() % 2 ? 0 : static_cast<int64_t>(random()) >> random() % 64;
-  };
-  Numbers numbers;
-  std::ranges::generate(numbers, number);
-  Instruction instruction{make_operation(opcode, numbers), {}, number()};
-  for (size_t i = 0; i < waits; ++i) instruction.waits.emplace_back(3 * i, number());
-  return instruction;
-}
-
-Queue random_queue(std::mt19937_64& random) {
-  Queue queue(10);
-  for (Loop& loop : queue) {
-    loop.count = 1 + static_cast<int64_t>(random() % 5);
-    for (size_t length = random() % 6; length > 0; --length) {
-      const size_t opcode = random() % kOpcodeCount, waits = random() % 3;
-      loop.body.push_back(random_instruction(random, opcode, waits));
-      if (loop.count > 1) loop.steps.push_back(random_instruction(random, opcode, waits));
-    }
-  }
-  return queue;
-}
-
-Instruction load(int64_t src, std::vector<Wait> waits = {}) {
-  return {Load{.src = src, .bytes = 8}, std::move(waits)};
+Queue loads(std::string_view text) {
+  return parse_queue(Lexer(text, "a.s"), engine_id(Unit::kLoad), engine_count(1));
 }
 
 TEST(Instructions, EachFieldHasItsOwnPlace) {
@@ -63,60 +24,56 @@ TEST(Instructions, EachFieldHasItsOwnPlace) {
     std::iota(numbers.begin(), numbers.begin() + std::ssize(opcodes()[opcode].fields), 10);
     EXPECT_EQ(numbers_of(make_operation(opcode, numbers)), numbers);
   }
+  EXPECT_EQ(numbers_of(Drain{{.dst = 7}, 5})[field_index(kOpcode<Drain>, "dst")], 7);
 }
 
 TEST(Instructions, PrintAndParse) {
-  std::mt19937_64 random(1);
-  for (size_t i = 0; i < 200; ++i) {
-    const Instruction instruction = random_instruction(random, i % kOpcodeCount, i % 4);
-    const std::string text = to_text(instruction);
-    const EngineId engine = engine_id(opcode_of(instruction.operation).unit);
-    const Instruction parsed = unroll(parse_queue(Lexer(text, "a.s"), engine, 11)).at(0);
-    EXPECT_EQ(numbers_of(parsed.operation), numbers_of(instruction.operation));
-    EXPECT_EQ(to_text(parsed), text);
+  RandomCode random(1);
+  Program program = assemble("segment {}", "a.s");
+  std::vector<Queue>& queues = std::get<Segment>(program.steps[0]).queues;
+  for (EngineId engine = 0; engine < std::ssize(queues); ++engine) {
+    queues[engine] = random.queue(unit_of(engine));
+  }
+  const Program parsed = assemble(disassemble(program), "a.s");
+  for (EngineId engine = 0; engine < std::ssize(queues); ++engine) {
+    EXPECT_EQ(listing(segments_of(parsed)[0]->queues[engine]), listing(queues[engine]));
   }
 }
 
-TEST(Instructions, EncodeAndDecode) {
-  std::mt19937_64 random(2);
-  for (int i = 0; i < 50; ++i) {
-    const Queue queue = random_queue(random);
-    EXPECT_EQ(listing(unroll(through_bytes(queue))), listing(unroll(queue)));
-    EXPECT_EQ(encode_queue(through_bytes(queue)), encode_queue(queue));
-  }
+TEST(Cursor, ANumberGrowsByItsStepInEachLoopAroundIt) {
+  const Queue queue = loads(R"(
+      loop 2 {
+        load dst=5+1
+        loop 2 { load src=1+100i+10j piece=0+2i after write0=-1+1j+2i }
+      }
+      load bytes=9)");
+  EXPECT_THAT(listing(queue),
+              ElementsAre("load dst=5", "load src=1 after write0=-1", "load src=11 after write0=0",
+                          "load dst=6", "load src=101 piece=2 after write0=1",
+                          "load src=111 piece=2 after write0=2", "load bytes=9"));
+  EXPECT_EQ(run_length(queue), 7);
+  EXPECT_EQ(to_text(instruction_at(queue, 3)), "load dst=6");
 }
 
-TEST(Loops, UnrollingUndoesRolling) {
-  std::mt19937_64 random(3);
-  for (int i = 0; i < 50; ++i) {
-    const Code code = unroll(random_queue(random));
-    EXPECT_EQ(listing(unroll(roll_loops(code))), listing(code));
-  }
+TEST(Cursor, KnowsWhereAnInstructionIsWritten) {
+  const Queue queue = loads("load  loop 2 { load  loop 2 { load } }  load");
+  std::vector<int64_t> positions;
+  for (Cursor cursor(queue); !cursor.done(); cursor.next()) positions.push_back(cursor.position());
+  EXPECT_THAT(positions, ElementsAre(0, 1, 2, 2, 1, 2, 2, 3));
 }
 
-TEST(Loops, AddressesAndWaitsStep) {
-  Code code = {load(999)};
-  for (int64_t i = 0; i < 100; ++i) code.push_back(load(64 * i, {{4, 1 + 2 * i}}));
-  const Queue queue = roll_loops(code);
-  ASSERT_EQ(queue.size(), 2);
-  EXPECT_EQ(queue[1].count, 100);
-  EXPECT_EQ(to_text(queue[1].body.at(0), &queue[1].steps.at(0)),
-            "load src=0+64 bytes=8 after write0=1+2");
+TEST(Rings, StepsOfAnySizeAndSignGoRound) {
+  EXPECT_THAT(listing(loads("loop 3 { load src=12-3%10..20 dst=18+25%10..20 }")),
+              ElementsAre("load src=12%10..20 dst=18%10..20", "load src=19%10..20 dst=13%10..20",
+                          "load src=16%10..20 dst=18%10..20"));
 }
 
-TEST(Loops, ALongBodyBeatsTheShortRepeatsWithinIt) {
-  Code code;
-  for (int64_t round = 0; round < 20; ++round) {
-    for (int64_t i = 0; i < 48; ++i)
-      code.push_back(load(round * 7 + i % 4 + i / 4 * (i / 4) * 100));
-  }
-  const Queue queue = roll_loops(code);
-  ASSERT_EQ(queue.size(), 1);
-  EXPECT_EQ(queue[0].body.size(), 48);
-}
-
-TEST(Loops, WaitsOnDifferentEnginesDoNotRoll) {
-  EXPECT_EQ(roll_loops({load(0, {{3, 1}}), load(0, {{4, 1}}), load(0, {{5, 1}})}).at(0).count, 1);
+TEST(Rings, ARowThatWouldStartAtTheEndStartsAtTheBeginning) {
+  const Range ring{100, 140};
+  EXPECT_THAT(wrap_access(120, 2, 10, ring), FieldsAre(2, 0, testing::_));
+  EXPECT_THAT(wrap_access(120, 3, 10, ring), FieldsAre(2, 1, 100));
+  EXPECT_THAT(wrap_access(133, 4, 10, ring), FieldsAre(1, 3, 103));
+  EXPECT_THAT(wrap_access(133, 4, 10, std::nullopt), FieldsAre(4, 0, testing::_));
 }
 
 }  // namespace

@@ -30,30 +30,32 @@ TEST(ProgramFile, SaysWhatIsWrongWithAFile) {
   EXPECT_THAT(refused(good_bytes().substr(0, 10)), HasSubstr("cut short"));
   EXPECT_THAT(refused(good_bytes().substr(0, 100)), HasSubstr("cut short"));
   EXPECT_THAT(refused(good_bytes() + "x"), HasSubstr("too long"));
-  EXPECT_THAT(refused(std::string(good_bytes()).replace(8, 1, "\2")), HasSubstr("version 2"));
+  EXPECT_THAT(refused(std::string(good_bytes()).replace(8, 1, "\3")), HasSubstr("version 3"));
   EXPECT_THAT(refused(std::string(good_bytes()).replace(99, 1, "\2")), HasSubstr("checksum"));
 }
 
+/// With `from` replaced, and the checksum repaired.
+std::string edited(std::string_view from, std::string_view to) {
+  std::string bytes = good_bytes().substr(0, good_bytes().size() - 4);
+  bytes.replace(bytes.find(from), from.size(), to);
+  seal_program(bytes);
+  return bytes;
+}
+
 TEST(ProgramFile, NoPrefixLoadsEvenWithItsChecksumRepaired) {
-  for (size_t size = 20; size < good_bytes().size() - 4; size += 7) {
+  // The sections after the image may be left out.
+  for (size_t size = 20; size < good_bytes().find("note"); size += 7) {
     std::string bytes = good_bytes().substr(0, size);
     seal_program(bytes);
     EXPECT_THAT(refused(bytes), HasSubstr("malformed"));
   }
 }
 
-TEST(ProgramFile, RefusesTooManyInstructionsWithoutUnrollingThem) {
-  const Program program = assemble("segment {code {load {loop 4000000 {load load}}}}", "a.s");
-  EXPECT_THAT(refused(encode_program(program)), HasSubstr("too many instructions"));
-}
-
-TEST(ProgramFile, CodeBytesCountsALoopOnce) {
-  const auto size = [](const std::string& code) {
-    return code_bytes(assemble("segment {code {load {" + code + "}}}", "a.s"));
-  };
-  EXPECT_EQ(size(""), 0);
-  EXPECT_EQ(size("loop 100 {load src=0+8 bytes=8}"), size("loop 3 {load src=0+8 bytes=8}"));
-  EXPECT_GT(size("load bytes=8 load src=8 bytes=8"), size("load bytes=8"));
+TEST(ProgramFile, SkipsOnlyWhatCannotChangeAResult) {
+  EXPECT_EQ(refused(edited("note", "more")), "accepted");
+  EXPECT_THAT(refused(edited("note", "MORE")), HasSubstr("unknown section, \"MORE\"; use a newer"));
+  EXPECT_FALSE(decode_program(edited("stream", "future"), "a.cim").debug.groups.at(0).stream);
+  EXPECT_THAT(refused(edited("steady", "future")), HasSubstr("unknown field, \"future\""));
 }
 
 }  // namespace

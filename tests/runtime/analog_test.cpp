@@ -347,12 +347,12 @@ TEST(AdcCalibration, FitsTheRangeToTheSumsAndBeatsTheRuleWithoutData) {
     return std::sqrt(error.squares / signal.squares);
   };
   ByteSamples none({});
-  calibrate_adcs(sequence.program, sequence.code, none);
+  calibrate_adcs(sequence.program, none);
   const double without_data = adc_error();
   EXPECT_LT(without_data, 0.2);
 
   ByteSamples samples({small_inputs(), small_inputs(), small_inputs(), small_inputs()});
-  calibrate_adcs(sequence.program, sequence.code, samples);
+  calibrate_adcs(sequence.program, samples);
   EXPECT_LT(adc_error(), without_data / 4);
 }
 

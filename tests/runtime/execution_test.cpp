@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kInputBytes = 16 << 10, kLocalBytes = 12 << 10;
 
 void expect_same_as_slow_chip(const Sequence& sequence, const Bytes& input) {
-  const Bytes dram = run_slowly(sequence.program, sequence.code, input);
+  const Bytes dram = run_slowly(sequence.program, input);
   const Bytes wanted(dram.begin() + std::ssize(input), dram.end());
   // The second sample finds the memories as the first left them.
   on_each_target(

@@ -31,7 +31,7 @@ Sequence between_copies(const HostStep& step, int64_t batch = 1) {
   first.outputs[0].edge.tensor.name = "a";
   last.inputs[0].edge.tensor.name = "b";
   program.steps = {first, step, last};
-  sequence.code = verify(program, "the test's program");
+  verify(program, "the test's program");
   return sequence;
 }
 
@@ -54,7 +54,7 @@ TEST(HostStep, ReadsEarlierTensorsAndFeedsTheNextSegmentWhateverTheBatch) {
 TEST(HostStep, MayMakeAnOutputOfTheProgram) {
   Sequence sequence = between_copies(host_step("(uint8[2] a) => (uint8[2] y) { y = Add(a, a) }"));
   sequence.program.steps.pop_back();
-  sequence.code = verify(sequence.program, "the test's program");
+  verify(sequence.program, "the test's program");
   EXPECT_EQ(simulate(sequence, {{3, 4}}), (std::vector<Bytes>{{6, 8}}));
 }
 

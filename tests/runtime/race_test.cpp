@@ -78,6 +78,10 @@ TEST_F(Races, TheWrittenSetAgreesWithItsBytes) {
       const Pattern write = below(9) ? any_pattern() : Pattern{below(99), 1 + below(5000)};
       set.add(write.footprint());
       written |= write.bytes();
+      if (const Pattern lost{below(5000), 1 + below(300)}; below(4) == 0) {
+        set.remove(lost.footprint().hull());
+        written &= ~lost.bytes();
+      }
       const Pattern read = below(9) ? any_pattern() : Pattern{below(99), 1 + below(5000)};
       const Bytes missing = read.bytes() & ~written;
       const auto address = set.find_unwritten(read.footprint());
@@ -135,7 +139,7 @@ TEST_F(Races, TheVerifierRefusesExactlyTheProgramsThatHaveOne) {
         race |= !step.after[i] && (step.writes || steps[i].writes) &&
                 (step.bytes & steps[i].bytes).any();
       }
-      queues[step.engine].push_back({.body = {instruction}});
+      queues[step.engine].emplace_back(instruction);
       steps.push_back(step);
     }
     const std::string verdict = refusal([&] { verify(program, "a.cim"); });

@@ -57,7 +57,7 @@ class Sequence {
   void add(Unit unit, const Operation& operation, int64_t core = 0) {
     const EngineId engine = engine_id(unit, core);
     Queue& queue = segment_.queues[engine];
-    queue.push_back({.body = {{operation, waits_}}});
+    queue.emplace_back(Instruction{operation, waits_});
     waits_ = {{engine, std::ssize(queue)}};
   }
 
@@ -70,11 +70,10 @@ class Sequence {
     program.outputs = {segment_.outputs[0].edge.tensor};
     program.weight_bytes = std::ssize(program.weights);
     program.steps = {segment_};
-    code = verify(program, "the test's program");
+    verify(program, "the test's program");
   }
 
   Program program;
-  ProgramCode code;
 
  private:
   static Binding bytes_at(const std::string& name, int64_t count, int64_t address) {
@@ -120,7 +119,7 @@ inline std::vector<Bytes> simulate(const Sequence& sequence, std::vector<Bytes> 
                                    const SimulatorOptions& options = {}) {
   std::vector<Bytes> outputs;
   ByteSamples samples(std::move(inputs));
-  Simulator(sequence.program, sequence.code, options).run(samples, [&](const SampleResult& result) {
+  Simulator(sequence.program, options).run(samples, [&](const SampleResult& result) {
     outputs.push_back(bytes_of(result.outputs.at("y")));
   });
   return outputs;

@@ -47,7 +47,7 @@ TEST(Simulator, KeepsTheWatchedLayersOfEachSampleInABatch) {
   const Sequence sequence = incrementer(2);
   ByteSamples samples(numbered(3));
   std::vector<Bytes> watched;
-  Simulator(sequence.program, sequence.code, {.watched_layers = {0, 0}})
+  Simulator(sequence.program, {.watched_layers = {0, 0}})
       .run(samples, [&](const SampleResult& result) {
         EXPECT_THAT(result.layers.at(1).shape, ElementsAre(1, 2, 1, 2));
         watched.push_back(bytes_of(result.layers.at(1)));
@@ -59,7 +59,7 @@ TEST(Simulator, PassesOnWhatTheSinkThrows) {
   const Sequence sequence = incrementer(1);
   ByteSamples samples(numbered(50));
   const auto sink = [](const SampleResult&) { throw Error("out.npz", "it is full", "free space"); };
-  EXPECT_THROW(Simulator(sequence.program, sequence.code, {}).run(samples, sink), Error);
+  EXPECT_THROW(Simulator(sequence.program, {}).run(samples, sink), Error);
 }
 
 // It is the leak check of `./dev sanitize` that sees a batch left behind.

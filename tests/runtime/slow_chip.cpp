@@ -8,6 +8,8 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/schedule/order.h"
+
 namespace cimc::simulation {
 namespace {
 
@@ -260,12 +262,14 @@ class SlowChip {
 
 }  // namespace
 
-Bytes run_slowly(const Program& program, const ProgramCode& code, Bytes dram) {
+Bytes run_slowly(const Program& program, Bytes dram) {
   dram.resize(std::get<Segment>(program.steps[0]).dram_bytes);
   SlowChip chip(program, dram);
-  for (const auto [engine, index] : code[0].order) {
-    chip.select(core_of(engine));
-    std::visit(chip, code[0].queues[engine][index].operation);
+  const int64_t engines = engine_count(program.target.cores.count);
+  for (ExecutionOrder order(segments_of(program)[0]->queues, engines, Turns::kOneEach);
+       order.next();) {
+    chip.select(core_of(order.engine()));
+    std::visit(chip, order.cursor()->operation);
   }
   return dram;
 }

@@ -14,6 +14,7 @@ namespace {
 // sram-edge: DRAM moves 16 bytes a cycle in bursts of 32, with a latency of 80. The other ports
 // move 256. An activation takes 8 cycles, a row's write 1, and there are 64 lanes.
 constexpr std::string_view kTables = R"(
+steady=true  # The image is on the chip already.
 layer {epilogue {combine=add}}
 layer {resample {y {taps=2} x {taps=2}} epilogue {bytes=2}}
 sub {tile {in_channels=256 out_channels=128} rows=0..256 cols=0..128}
@@ -22,14 +23,19 @@ sub {tile {y {kernel=3 inputs=4 advance=2} x {kernel=3 inputs=4 advance=4 behind
 debug {piece {} piece {layer=1}}
 )";
 
-Timing timed(const std::string& code, const std::string& settings = "", int segments = 1) {
+struct Timed : Timing {
+  TimeSpans spans;
+};
+
+Timed timed(const std::string& code, const std::string& settings = "", int segments = 1) {
   std::string text = "target=\"sram-edge\" " + settings + std::string(kTables);
   for (int i = 0; i < segments; ++i) text += "segment {code {" + code + "}}";
-  const Program program = assemble(text, "a.s");
-  return time_program(program, order_code(program, "a.cim"));
+  TimeSpans spans;
+  Timing timing = time_program(assemble(text, "a.s"), &spans);
+  return {std::move(timing), std::move(spans)};
 }
 
-double end_of(const Timing& timing, std::string_view engine, size_t index = 0) {
+double end_of(const Timed& timing, std::string_view engine, size_t index = 0) {
   return timing.spans[0][find_engine(engine).value()].at(index).end;
 }
 
@@ -38,7 +44,7 @@ int64_t dram_bytes(const std::string& fields) {
 }
 
 TEST(Timing, LatencyDelaysCompletionButHoldsNeitherChannelNorEngine) {
-  const Timing timing = timed("fetch {loop 2 {fetch channels=160}} feed0 {feed after fetch=1}");
+  const Timed timing = timed("fetch {loop 2 {fetch channels=160}} feed0 {feed after fetch=1}");
   EXPECT_EQ(end_of(timing, "fetch", 1), 20);
   EXPECT_EQ(end_of(timing, "feed0"), 10 + 80 + 1);
   EXPECT_EQ(timing.cycles, 20 + 80);
@@ -56,7 +62,7 @@ TEST(Timing, EachContiguousRunIsRoundedUpToBursts) {
 }
 
 TEST(Timing, TransfersShareAPortEqually) {
-  const Timing timing = timed("fetch {fetch channels=160} load {load bytes=480}");
+  const Timed timing = timed("fetch {fetch channels=160} load {load bytes=480}");
   EXPECT_DOUBLE_EQ(end_of(timing, "fetch"), 160 / 8);
   EXPECT_DOUBLE_EQ(end_of(timing, "load"), (160 + 480) / 16);
 }
@@ -66,7 +72,7 @@ TEST(Timing, ATransferThatIsHeldBackElsewhereLeavesItsShare) {
   EXPECT_DOUBLE_EQ(end_of(timed("fetch {fetch channels=1600} feed0 {feed channels=2400}"), "feed0"),
                    10);
   // The SRAM grants the fetch 2 of its 4, so the load gets 14 of the DRAM's 16.
-  const Timing timing =
+  const Timed timing =
       timed("fetch {fetch channels=320} feed0 {feed channels=320} load {load bytes=448}",
             "\"sram.bytes_per_cycle=4\"");
   EXPECT_DOUBLE_EQ(end_of(timing, "load"), 32);
@@ -89,7 +95,7 @@ TEST(Timing, AWriteTakesItsRowsOrTheDrainingOfItsWeights) {
 }
 
 TEST(Timing, AMacTakesOneActivationForEachTile) {
-  const Timing timing = timed("array0 {mac sub=1 rows=5 cols=7}");
+  const Timed timing = timed("array0 {mac sub=1 rows=5 cols=7}");
   constexpr int64_t kTiles = 3 * 3;  // 5 rows by twos; 7 columns and the 2 behind by fours.
   EXPECT_EQ(timing.cycles, kTiles * 8);
   EXPECT_EQ(timing.events.activations, kTiles);
@@ -103,7 +109,7 @@ TEST(Timing, TheVectorUnitPaysForTapsAndPartialSums) {
   EXPECT_EQ(timed("vector0 {sample layer=1 channels=64}").cycles, 4);
   EXPECT_EQ(timed("vector0 {drain channels=640 spill=1}", "\"sram.bytes_per_cycle=64\"").cycles,
             40);
-  const Timing timing = timed("vector0 {drain channels=64 partials=2}");
+  const Timed timing = timed("vector0 {drain channels=64 partials=2}");
   EXPECT_EQ(timing.cycles, 3);
   EXPECT_EQ(timing.events.sram_bytes, 64 * (1 + 2 * 4));
   EXPECT_EQ(timing.events.local_bytes, 64 * (4 + 1));
@@ -112,17 +118,19 @@ TEST(Timing, TheVectorUnitPaysForTapsAndPartialSums) {
 TEST(Timing, EveryInstructionTakesACycle) { EXPECT_EQ(timed("feed0 {loop 7 {feed}}").cycles, 7); }
 
 TEST(Timing, SegmentsFollowEachOtherAndEventsGoToTheirLayers) {
-  const Timing timing = timed("feed0 {feed channels=512  feed channels=256 piece=1}", "", 2);
+  const Timed timing = timed("feed0 {feed channels=512  feed channels=256 piece=1}", "", 2);
   EXPECT_EQ(timing.cycles, 6);
   EXPECT_EQ(timing.spans[1][engine_id(Unit::kFeed)][0].start, 3);
   EXPECT_EQ(timing.layer_events[0].sram_bytes, 1024);
   EXPECT_EQ(timing.layer_events[1].sram_bytes, 512);
 }
 
-TEST(Timing, StraightCodeIsTimedInPlace) {
-  const Program program = assemble(
-      "segment {code {fetch {fetch channels=160} feed0 {feed after fetch=1  feed}}}", "a.s");
-  EXPECT_EQ(time_straight_code(program).cycles, 10 + 80 + 2);
+TEST(Timing, WaitsBeyondSixTakeACycleForEachSix) {
+  std::string code = "feed0 {feed after";
+  for (int waits = 1; waits <= 13; ++waits) {
+    code += " fetch=0";
+    EXPECT_EQ(timed(code + "}").cycles, waits <= 6 ? 1 : waits <= 12 ? 2 : 3);
+  }
 }
 
 TEST(SharedPort, AgreesWithSharingFromScratchAtEveryEvent) {

@@ -6,6 +6,7 @@
 
 #include "machine/asm/assembly.h"
 #include "refusal.h"
+#include "runtime/schedule/order.h"
 
 namespace cimc {
 namespace {
@@ -80,9 +81,9 @@ TEST(Verifier, RefusesTheProgramWithAnyOneWaitRemoved) {
   const auto& queues = std::get<Segment>(good.steps[0]).queues;
   int removed = 0;
   for (size_t engine = 0; engine < queues.size(); ++engine) {
-    for (size_t i = 0; i < queues[engine][0].body[0].waits.size(); ++i, ++removed) {
+    for (size_t i = 0; i < std::get<Instruction>(queues[engine][0]).waits.size(); ++i, ++removed) {
       Program bad = good;
-      auto& waits = std::get<Segment>(bad.steps[0]).queues[engine][0].body[0].waits;
+      auto& waits = std::get<Instruction>(std::get<Segment>(bad.steps[0]).queues[engine][0]).waits;
       waits.erase(waits.begin() + static_cast<ptrdiff_t>(i));
       EXPECT_THAT(verdict(bad), HasSubstr("of " + engine_name(static_cast<EngineId>(engine))));
     }
@@ -124,7 +125,7 @@ TEST(Verifier, HugeNumbersDoNotWrapAround) {
   EXPECT_THAT(verdict_with("feed0 {feed rows=0x100000000 cols=0x100000000}"), HasSubstr("rows is"));
   EXPECT_THAT(verdict_with("feed0 {feed rows=0x40000000 cols=0x40000000 channels=16}"),
               HasSubstr("steps of work"));
-  EXPECT_THAT(verdict_with("feed0 {loop 4000000 {feed feed}}"), HasSubstr("the limits are"));
+  EXPECT_THAT(verdict_with("feed0 {loop 40000 {loop 40000 {feed}}}"), HasSubstr("the limits are"));
 }
 
 TEST(Verifier, RefusesADeadlockAndNamesItsCircle) {
@@ -210,14 +211,14 @@ TEST(Verifier, WindowsAndTapsStayInsideTheirBlockAndTables) {
   EXPECT_THAT(run("epilogue {combine=add}", "reduce operand=8"), HasSubstr("8 of the local"));
 }
 
-TEST(OrderCode, FollowsThePiecesWhereTheWaitsAllow) {
+TEST(ExecutionOrder, FollowsThePiecesWhereTheWaitsAllow) {
   const Program program = assemble(R"(segment {code {
     fetch { fetch piece=0  fetch piece=2  fetch piece=3 }
     store { store piece=1  store piece=1 after fetch=2 } }})",
                                    "a.s");
-  const ProgramCode code = order_code(program, "a.cim");
-  std::vector<int> engines;
-  for (const auto place : code.at(0).order) engines.push_back(place.engine);
+  ExecutionOrder order(segments_of(program)[0]->queues, kDramEngines, Turns::kByPiece);
+  std::vector<EngineId> engines;
+  while (order.next()) engines.push_back(order.engine());
   EXPECT_THAT(engines, testing::ElementsAre(0, 2, 0, 2, 0));
 }
 

@@ -17,6 +17,7 @@
 #include "frontend/quantize/prepare.h"
 #include "machine/target/target_checks.h"
 #include "runtime/analog/calibration.h"
+#include "runtime/verify/verifier.h"
 #include "support/files.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -104,7 +105,7 @@ auto check_own(Check check) {
 Program plan(const Network& network, const Target& target, const PlanOptions& options) {
   check_programmable(target);
   Program program = generate(network, target, options, [&](const Program& candidate) {
-    const Timing timing = time_straight_code(candidate);
+    const Timing timing = time_program(candidate);
     return Measurement{timing.cycles, timing.events};
   });
   check_length(program, network.name);  // Unlike the other checks, a sound compiler can fail it.
@@ -135,18 +136,18 @@ void warn_of_few_samples(int64_t count) {
 struct CompiledModel::State {
   Program program;
   std::string name;
-  ProgramCode code;
   QuantizationReport report;
 
   // Made on first use, so that a caller can overlap them with its own work.
-  tbb::collaborative_once_flag timed, gathered;
+  tbb::collaborative_once_flag timed, spanned, gathered;
   Timing timing;
+  TimeSpans spans;
   Statistics statistics;
 
   State(Program unverified, std::string where)
-      : program(std::move(unverified)),
-        name(std::move(where)),
-        code(staged("verifying", [&] { return verify(program, name); })) {}
+      : program(std::move(unverified)), name(std::move(where)) {
+    staged("verifying", [&] { verify(program, name); });
+  }
 };
 
 CompiledModel::CompiledModel(std::shared_ptr<State> state) : state_(std::move(state)) {}
@@ -166,18 +167,25 @@ void CompiledModel::save(const std::filesystem::path& path) const {
 
 const std::string& CompiledModel::name() const { return state_->name; }
 const Program& CompiledModel::program() const { return state_->program; }
-const ProgramCode& CompiledModel::code() const { return state_->code; }
 
 const Timing& CompiledModel::timing() const {
   tbb::collaborative_call_once(state_->timed, [&] {
-    state_->timing = staged("timing", [&] { return time_program(program(), code()); });
+    state_->timing = staged("timing", [&] { return time_program(program()); });
   });
   return state_->timing;
 }
 
+const TimeSpans& CompiledModel::spans() const {
+  tbb::collaborative_call_once(state_->spanned, [&] {
+    Timing timing = staged("timing", [&] { return time_program(program(), &state_->spans); });
+    tbb::collaborative_call_once(state_->timed, [&] { state_->timing = std::move(timing); });
+  });
+  return state_->spans;
+}
+
 const Statistics& CompiledModel::statistics() const {
   tbb::collaborative_call_once(state_->gathered, [&] {
-    state_->statistics = gather_statistics(program(), code(), timing());
+    state_->statistics = gather_statistics(program(), timing());
     state_->statistics.quantization = state_->report;
   });
   return state_->statistics;
@@ -272,7 +280,7 @@ CompiledModel QuantizedModel::compile(const Target& target, const PlanOptions& o
     }
     const Progress progress("calibrating the ADCs");
     SampleList samples(state_->adc_samples);
-    calibrate_adcs(compiled->program, compiled->code, samples);
+    calibrate_adcs(compiled->program, samples);
   }
   return CompiledModel(std::move(compiled));
 }
@@ -280,8 +288,7 @@ CompiledModel QuantizedModel::compile(const Target& target, const PlanOptions& o
 Statistics QuantizedModel::measure(const Target& target, const PlanOptions& options) const {
   std::call_once(state_->stripped, [&] { state_->weightless = without_weights(state_->network); });
   const Program program = plan(state_->weightless, target, options);
-  const ProgramCode code = check_own([&] { return order_code(program, state_->network.name); });
-  return gather_statistics(program, code, time_program(program, code));
+  return gather_statistics(program, time_program(program));
 }
 
 std::string QuantizedModel::export_onnx() const {

@@ -114,7 +114,7 @@ void CompiledModel::run(const Data& inputs, const RunOptions& options,
   ClippingMeter clipping(program());
   ObservedSamples samples(*reader, [&](const Tensors& sample) { clipping.add(sample); });
   int64_t run = 0;
-  Simulator(program(), code(), resolved).run(samples, [&](SampleResult result) {
+  Simulator(program(), resolved).run(samples, [&](SampleResult result) {
     for (Tensor& output : std::views::values(result.outputs)) drop_padding(output, *reader, run);
     for (Tensor& codes : result.layers) drop_padding(codes, *reader, run);
     ++run;

@@ -194,7 +194,7 @@ class Checker {
     ObservedSamples samples(reader, [&](const Tensors& sample) { in_flight.push(sample); });
     ClippingMeter clipping(program_);
     int64_t run = 0;
-    Simulator(program_, model_.code(), chip).run(samples, [&](SampleResult got) {
+    Simulator(program_, chip).run(samples, [&](SampleResult got) {
       Tensors sample;
       ensure(in_flight.try_pop(sample), "a result has no sample");
       if (chip.ideal) clipping.add(sample);
@@ -287,7 +287,7 @@ class Checker {
   std::vector<Tensors> run_kept(const SimulatorOptions& chip) const {
     std::vector<Tensors> results;
     SampleList samples(kept_);
-    Simulator(program_, model_.code(), chip).run(samples, [&](SampleResult result) {
+    Simulator(program_, chip).run(samples, [&](SampleResult result) {
       results.push_back(std::move(result.outputs));
     });
     return results;

@@ -197,7 +197,7 @@ class Dumper {
         print_(fmt::format("{:8} {:10} {:7}  {}\n", t.index, std::llround(t.span.start),
                            std::llround(t.span.end - t.span.start), to_text(t.instruction)));
       };
-      for_each_instruction(program_, model_.code(), model_.timing(), engine, show_one);
+      for_each_instruction(program_, model_.spans(), engine, show_one);
     }
     print_(json_ ? "\n]}\n" : "");
   }

@@ -25,18 +25,16 @@ std::vector<Stay> array_stays(const CompiledModel& model) {
       stay.cycles = hull(stay.cycles, whole_cycles(timed.span));
       ++stay.sweeps;
     };
-    for_each_instruction(model.program(), model.code(), model.timing(),
-                         engine_id(Unit::kArray, core), add);
+    for_each_instruction(model.program(), model.spans(), engine_id(Unit::kArray, core), add);
   }
   return stays;
 }
 
 PieceTimes::PieceTimes(const CompiledModel& model) : cycles_(model.program().debug.pieces.size()) {
-  for_each_instruction(
-      model.program(), model.code(), model.timing(), [&](const TimedInstruction& t) {
-        if (t.layer == kNoLayer || moves_weights(t.engine)) return;
-        cycles_[t.instruction.piece] = hull(cycles_[t.instruction.piece], whole_cycles(t.span));
-      });
+  for_each_instruction(model.program(), model.spans(), [&](const TimedInstruction& t) {
+    if (t.layer == kNoLayer || moves_weights(t.engine)) return;
+    cycles_[t.instruction.piece] = hull(cycles_[t.instruction.piece], whole_cycles(t.span));
+  });
 }
 
 Range PieceTimes::cycles(Range pieces) const {

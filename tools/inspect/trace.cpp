@@ -90,16 +90,15 @@ void write_trace(const CompiledModel& model, OutputFile& file) {
                  on_core ? fmt::format("core {}", core_of(engine)) : "DRAM");
     }
     trace.name("thread", process, thread, engine_name(engine));
-    for_each_instruction(
-        program, model.code(), model.timing(), engine, [&](const TimedInstruction& t) {
-          const DebugInfo::Piece* piece = piece_of(program.debug, t.instruction);
-          trace.slice(
-              process, thread, t.span,
-              piece ? names[t.layer] : fmt::format(R"("{}")", mnemonic(t.instruction.operation)),
-              fmt::format(R"({{"op":"{}","index":{},"cycle":{},"range":"{}"}})",
-                          mnemonic(t.instruction.operation), t.index, std::llround(t.span.start),
-                          piece ? to_string(piece->box) : ""));
-        });
+    for_each_instruction(program, model.spans(), engine, [&](const TimedInstruction& t) {
+      const DebugInfo::Piece* piece = piece_of(program.debug, t.instruction);
+      trace.slice(
+          process, thread, t.span,
+          piece ? names[t.layer] : fmt::format(R"("{}")", mnemonic(t.instruction.operation)),
+          fmt::format(R"({{"op":"{}","index":{},"cycle":{},"range":"{}"}})",
+                      mnemonic(t.instruction.operation), t.index, std::llround(t.span.start),
+                      piece ? to_string(piece->box) : ""));
+    });
   }
   trace.finish();
 }

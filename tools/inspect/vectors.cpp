@@ -9,7 +9,7 @@
 #include <span>
 
 #include "machine/asm/assembly.h"
-#include "machine/format/encoding.h"
+#include "machine/image/image.h"
 #include "support/log.h"
 #include "tools/api/simulate.h"
 
@@ -40,12 +40,35 @@ void write_whole(OutputFile& file, std::string_view comment, Bytes bytes) {
   file.close();
 }
 
-void write_code(OutputFile& file, const Segment& segment) {
-  int64_t address = 0;
-  for (EngineId engine = 0; engine < std::ssize(segment.queues); ++engine) {
-    const std::string code = encode_queue(segment.queues[engine]);
-    write_hex(file, engine_name(engine), address, std::as_bytes(std::span(code)));
-    address += std::ssize(code);
+/// A word on each line, and a comment where the tables and each queue begin.
+void write_image(OutputFile& file, const Program& program) {
+  const ProgramImage image = build_image(program);
+  std::map<int64_t, std::string> comments;
+  const auto name_routine = [&](const ProgramImage::Routine& routine, std::string_view name) {
+    comments[routine.directory.begin] = fmt::format("{}, directory", name);
+    for (const auto& [engine, queue] : std::views::enumerate(routine.instructions)) {
+      if (queue.empty()) continue;
+      comments[queue[0].words.begin] = fmt::format("{}, {}", name, engine_name(engine));
+    }
+  };
+  for (const auto& [number, layer] : std::views::enumerate(image.layers)) {
+    comments[layer.head.begin] = fmt::format("layer {}", number);
+  }
+  if (!image.subs.empty()) {
+    comments[image.subs[0].tile.begin] = "tiles";
+    comments[image.subs[0].entry.begin] = "sub-operators";
+  }
+  for (const auto& [number, segment] : std::views::enumerate(image.segments)) {
+    name_routine(segment, fmt::format("segment {}", number));
+  }
+  name_routine(image.prologue, "prologue");
+
+  file.write(fmt::format("// image: {} words\n@0\n", image.words.size()));
+  for (const auto& [address, word] : std::views::enumerate(image.words)) {
+    if (const auto comment = comments.find(address); comment != comments.end()) {
+      file.write(fmt::format("// {}\n", comment->second));
+    }
+    file.write(fmt::format("{:08x}\n", word));
   }
   file.close();
 }
@@ -76,9 +99,13 @@ void write_preloaded_arrays(OutputFile& file, const Program& program) {
 }  // namespace
 
 bool is_vector_file(const std::string& name) {
+  // Release 0.1 wrote the code of each segment to a file of its own.
   constexpr const char* kPatterns[] = {"segment*[0-9]_[ds]ram_before.hex",
-                                       "segment*[0-9]_[ds]ram_after.hex", "segment*[0-9]_code.hex",
-                                       "weights.hex", "arrays.hex"};
+                                       "segment*[0-9]_[ds]ram_after.hex",
+                                       "segment*[0-9]_code.hex",
+                                       "image.hex",
+                                       "weights.hex",
+                                       "arrays.hex"};
   return std::ranges::any_of(
       kPatterns, [&](const char* pattern) { return fnmatch(pattern, name.c_str(), 0) == 0; });
 }
@@ -105,13 +132,9 @@ void write_vectors(const CompiledModel& model, const Data& inputs, const RunOpti
     }
   };
   SampleList samples(batch);
-  Simulator(program, model.code(), chip).run(samples, [](const SampleResult&) {});
+  Simulator(program, chip).run(samples, [](const SampleResult&) {});
 
-  for (int64_t index = 0; const auto& step : program.steps) {
-    if (const auto* segment = std::get_if<Segment>(&step)) {
-      write_code(open(fmt::format("segment{}_code.hex", index++)), *segment);
-    }
-  }
+  write_image(open("image.hex"), program);
   if (program.target.array.rewritable) {
     write_whole(open("weights.hex"), "weights", std::as_bytes(std::span(program.weights)));
   } else {

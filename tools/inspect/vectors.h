@@ -8,9 +8,9 @@
 
 namespace cimc::inline tools {
 
-/// Test vectors for hardware verification: the code, the weights, and the memories before and after
-/// each segment, for the first run of the program on `inputs`. Each is a file of bytes for
-/// Verilog's $readmemh, which `open` provides by name.
+/// Test vectors for hardware verification: the image, the weights, and the memories before and
+/// after each segment, for the first run of the program on `inputs`. Each is a file for Verilog's
+/// $readmemh, which `open` provides by name.
 void write_vectors(const CompiledModel& model, const Data& inputs, const RunOptions& options,
                    const std::function<OutputFile&(const std::string&)>& open);
 

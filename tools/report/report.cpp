@@ -50,7 +50,7 @@ Json lanes(const CompiledModel& model) {
       bar.span.end = t.span.end;
       bar.busy += t.span.end - t.span.start;
     };
-    for_each_instruction(model.program(), model.code(), model.timing(), engine, add);
+    for_each_instruction(model.program(), model.spans(), engine, add);
     if (bars.empty()) continue;
     const auto to_row = [](const Bar& bar) {
       return numbers({std::llround(bar.span.start), std::llround(bar.span.end), bar.layer,

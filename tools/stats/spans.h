@@ -7,6 +7,7 @@
 #include <string>
 
 #include "machine/format/program.h"
+#include "machine/isa/cursor.h"
 #include "runtime/timing/timing.h"
 
 namespace cimc::inline tools {
@@ -23,11 +24,6 @@ inline std::string layer_name(const DebugInfo& debug, int64_t layer) {
   return Range{0, std::ssize(debug.layers)}.contains(layer) ? debug.layers[layer].name : "";
 }
 
-/// Weights move ahead of the work that needs them.
-inline bool moves_weights(EngineId engine) {
-  return unit_of(engine) == Unit::kLoad || unit_of(engine) == Unit::kWrite;
-}
-
 struct TimedInstruction {
   const Instruction& instruction;
   int64_t segment = 0;
@@ -38,25 +34,26 @@ struct TimedInstruction {
 
 /// Visits one engine's instructions in order, through all segments.
 template <class Visit>
-void for_each_instruction(const Program& program, const ProgramCode& code, const Timing& timing,
-                          EngineId engine, Visit visit) {
-  for (int64_t segment = 0; segment < std::ssize(code); ++segment) {
-    if (engine >= std::ssize(code[segment].queues)) continue;
-    const std::vector<Instruction>& queue = code[segment].queues[engine];
-    for (int64_t i = 0; i < std::ssize(queue); ++i) {
-      const DebugInfo::Piece* piece = piece_of(program.debug, queue[i]);
-      visit(TimedInstruction{queue[i], segment, engine, i, piece ? piece->layer : kNoLayer,
-                             timing.spans[segment][engine][i]});
+void for_each_instruction(const Program& program, const TimeSpans& spans, EngineId engine,
+                          Visit visit) {
+  for (int64_t number = 0; const Segment* segment : segments_of(program)) {
+    if (engine < std::ssize(segment->queues)) {
+      for (Cursor cursor(segment->queues[engine]); !cursor.done(); cursor.next()) {
+        const DebugInfo::Piece* piece = piece_of(program.debug, *cursor);
+        visit(TimedInstruction{*cursor, number, engine, cursor.index(),
+                               piece ? piece->layer : kNoLayer,
+                               spans[number][engine][cursor.index()]});
+      }
     }
+    ++number;
   }
 }
 
 /// The same, one engine after another.
 template <class Visit>
-void for_each_instruction(const Program& program, const ProgramCode& code, const Timing& timing,
-                          Visit visit) {
+void for_each_instruction(const Program& program, const TimeSpans& spans, Visit visit) {
   for (EngineId engine = 0; engine < engine_count(program.target.cores.count); ++engine) {
-    for_each_instruction(program, code, timing, engine, visit);
+    for_each_instruction(program, spans, engine, visit);
   }
 }
 

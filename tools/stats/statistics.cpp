@@ -10,31 +10,9 @@
 
 #include "tools/stats/host_load.h"
 #include "tools/stats/model_batch.h"
-#include "tools/stats/spans.h"
 
 namespace cimc::inline tools {
 namespace {
-
-constexpr size_t kUnits = static_cast<size_t>(Unit::kVector) + 1;
-
-/// When a layer, a group or the program works, and for how long on each kind of engine.
-struct Activity {
-  double start = std::numeric_limits<double>::infinity(), end = 0;
-  std::array<double, kUnits> busy{};  // On the busiest core.
-  double on_engine = 0;               // So far, on the engine that is being walked.
-
-  void add(const TimedInstruction& timed) {
-    on_engine += timed.span.end - timed.span.start;
-    if (moves_weights(timed.engine)) return;
-    start = std::min(start, timed.span.start);
-    // A last store may linger while the next layers are long at work.
-    if (unit_of(timed.engine) != Unit::kStore) end = std::max(end, timed.span.end);
-  }
-  void finish(EngineId engine) {
-    double& most = busy[static_cast<size_t>(unit_of(engine))];
-    most = std::max(most, std::exchange(on_engine, 0));
-  }
-};
 
 /// The work that no plan avoids.
 struct Least {
@@ -78,13 +56,12 @@ struct Demand {
 };
 
 Demand greatest_demand(const Events& events, const Activity& activity, const Target& target) {
-  const auto busy = [&](Unit unit) { return activity.busy[static_cast<size_t>(unit)]; };
   const Demand demands[] = {
-      {"arrays", busy(Unit::kArray)},
+      {"arrays", activity.busiest(Unit::kArray)},
       {"dram", ratio(events.dram_bytes(), target.dram.bytes_per_cycle)},
       {"sram", ratio(events.sram_bytes, target.sram.bytes_per_cycle)},
-      {"array writes", busy(Unit::kWrite)},
-      {"vector", busy(Unit::kVector)},
+      {"array writes", activity.busiest(Unit::kWrite)},
+      {"vector", activity.busiest(Unit::kVector)},
   };
   return std::ranges::max(demands, {}, &Demand::cycles);
 }
@@ -107,12 +84,11 @@ class Gatherer {
       : program_(program),
         debug_(program.debug),
         timing_(timing),
-        layers_(debug_.layers.size()),
+        layers_(timing.layer_activity.data(), debug_.layers.size()),
         groups_(debug_.groups.size()) {}
 
-  Statistics gather(const ProgramCode& code) {
+  Statistics gather() {
     list_layers_and_groups();
-    walk(code);
     share_cycles();
     explain_all();
     add_totals();
@@ -143,28 +119,13 @@ class Gatherer {
         layer.group = std::ssize(result_.groups) - 1;
         group.macs += layer.macs;
         group.events.add(layer.events);
+        groups_[layer.group].add(layers_[&layer - result_.layers.data()]);
       }
     }
   }
 
   std::span<LayerStatistics> layers_of(const GroupStatistics& group) {
     return std::span(result_.layers).subspan(group.layers.begin, group.layers.size());
-  }
-
-  void walk(const ProgramCode& code) {
-    for (EngineId engine = 0; engine < engine_count(program_.target.cores.count); ++engine) {
-      for_each_instruction(program_, code, timing_, engine, [&](const TimedInstruction& timed) {
-        whole_.add(timed);
-        if (timed.layer == kNoLayer) return;
-        layers_[timed.layer].add(timed);
-        if (const int64_t group = result_.layers[timed.layer].group; group >= 0) {
-          groups_[group].add(timed);
-        }
-      });
-      whole_.finish(engine);
-      for (Activity& layer : layers_) layer.finish(engine);
-      for (Activity& group : groups_) group.finish(engine);
-    }
   }
 
   /// Work overlaps, so a group's share runs from the end of the one before it to its own end.
@@ -222,7 +183,7 @@ class Gatherer {
     least.dram_bytes += result_.least_feature_bytes;
     result_.cycles = timing_.cycles;
     result_.events = timing_.events;
-    explain(result_, whole_, least, target);
+    explain(result_, timing_.activity, least, target);
   }
 
   /// The chip leaks while it waits for the host too.
@@ -264,8 +225,8 @@ class Gatherer {
   const Program& program_;
   const DebugInfo& debug_;
   const Timing& timing_;
-  Activity whole_;
-  std::vector<Activity> layers_, groups_;
+  std::span<const Activity> layers_;
+  std::vector<Activity> groups_;
   Statistics result_;
 };
 
@@ -276,9 +237,8 @@ double peak_macs_per_cycle(const Target& target) {
                target.array.activation_cycles);
 }
 
-Statistics gather_statistics(const Program& program, const ProgramCode& code,
-                             const Timing& timing) {
-  return Gatherer(program, timing).gather(code);
+Statistics gather_statistics(const Program& program, const Timing& timing) {
+  return Gatherer(program, timing).gather();
 }
 
 }  // namespace cimc::inline tools

@@ -75,7 +75,7 @@ struct Statistics : Cost {
 
 double peak_macs_per_cycle(const Target& target);
 
-Statistics gather_statistics(const Program& program, const ProgramCode& code, const Timing& timing);
+Statistics gather_statistics(const Program& program, const Timing& timing);
 
 /// One object, as `--json` prints it.
 std::string to_json(const Statistics& statistics);
