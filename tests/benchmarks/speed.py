@@ -5,7 +5,6 @@ a short one, so it leaves out loading and decoding; "first sample" is a whole ru
 """
 
 import argparse
-import logging
 import multiprocessing
 import statistics
 import tempfile
@@ -31,10 +30,8 @@ def measure_native(folder: Path, work: Path, samples: int, repeats: int) -> Nati
     """Also writes the inputs. It has a process of its own, since a child's peak memory starts from
     its parent's."""
     import onnxruntime
-    from onnxruntime import quantization
+    from baseline import quantize_static
 
-    logging.disable(logging.WARNING)
-    onnxruntime.set_default_logger_severity(3)
     with np.load(folder / "calib.npz") as archive:
         arrays = dict(archive)
     count = min(len(array) for array in arrays.values())
@@ -42,21 +39,8 @@ def measure_native(folder: Path, work: Path, samples: int, repeats: int) -> Nati
         np.savez(work / f"{size}.npz", **{k: v[np.arange(size) % count] for k, v in arrays.items()})
     feeds = [{k: v[i : i + 1] for k, v in arrays.items()} for i in range(count)]
 
-    class Reader(quantization.CalibrationDataReader):
-        def __init__(self) -> None:
-            self.feeds = iter(feeds)
-
-        def get_next(self) -> dict[str, np.ndarray] | None:
-            return next(self.feeds, None)
-
     def quantize() -> None:
-        quantization.quantize_static(
-            folder / "model.onnx",
-            work / "int8.onnx",
-            Reader(),
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-        )
+        quantize_static(folder / "model.onnx", work / "int8.onnx", feeds)
 
     quantize_seconds = min(timeit.repeat(quantize, number=1, repeat=repeats))
     options = onnxruntime.SessionOptions()

@@ -88,14 +88,15 @@ def test_the_summary_has_the_figures_and_a_line_for_each_group_and_layer(cimc, d
     assert all(layer["mapping"] in text for layer in stats["layers"])
 
 
-def test_the_reported_noise_is_that_of_a_calibration_sample(cimc):
+def test_the_reported_noise_of_a_single_sample_is_its_own(cimc):
     sample = {"x": uniform(1, 3, 6, 5)}
     built = cimc.compile(small_models.conv(), sample)
     assert built.stats["output_snr_db"]["y"] == pytest.approx(built.decibels(sample), abs=0.01)
 
 
 def test_run_repeats_the_figures_of_compile(cimc, digital):
-    assert cimc.json("run", digital.program) == digital.stats | {"output_snr_db": {}}
+    unmeasured = {"output_snr_db": {}, "output_variation_db": {}, "held_out_samples": 0}
+    assert cimc.json("run", digital.program) == digital.stats | unmeasured
 
 
 @pytest.mark.parametrize("program", ["digital", "analog"])

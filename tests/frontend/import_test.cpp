@@ -62,9 +62,8 @@ class Import : public testing::Test {
 TEST_F(Import, AResidualBlockIsOneLayerThatPrintsOnOneLine) {
   const TensorId scaled = add("Mul", {conv(x), floats({4, 1, 1})});
   const FloatNetwork network = lower({add("Relu", {add("Add", {scaled, x})})});
-  EXPECT_THAT(
-      to_string(network),
-      HasSubstr("%1: 6x8x4 = conv 1x1 (%0) add (%0) clamp 0..inf  # FloatConv+Mul+Add+Relu"));
+  EXPECT_THAT(to_string(network),
+              HasSubstr("%1: 6x8x4 = conv 1x1 (%0) add (%0) clamp 0..inf  # Conv+Mul+Add+Relu"));
   EXPECT_THAT(std::get<FloatGraph>(network.steps[0]).layers[0].epilogue.gain,
               ElementsAre(1, 2, 3, 4));
 }
