@@ -37,8 +37,11 @@ struct Calibration {
   std::vector<ValueRef> infinite;
 };
 
-/// Fewer numbers than this say little of a channel's mean and variance.
-inline constexpr int64_t kLeastObservations = 8;
+/// Fewer samples than this get a warning.
+inline constexpr int64_t kEnoughSamples = 8;
+/// Fewer numbers than this say little of a channel's mean and variance. It is what enough samples
+/// leave once a quarter is held out.
+inline constexpr int64_t kLeastObservations = 6;
 
 constexpr bool shows_variation(const Extent& extent, int64_t samples) {
   return extent.size() / extent.channels * samples >= kLeastObservations;

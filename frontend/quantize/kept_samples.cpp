@@ -12,7 +12,7 @@
 namespace cimc::inline frontend {
 namespace {
 
-/// Samples are kept up to this size or count, and at least until they show their variation.
+/// Samples are kept up to this size or count, and at least until there are enough.
 constexpr int64_t kMostBytes = int64_t{32} << 20, kMostSamples = 1024;
 /// A run of the quantized model costs several of the float one, so one sample in 32 is held out.
 /// Up to a quarter are where that is still quick: while their values have this many elements.
@@ -25,7 +25,7 @@ KeptSamples::KeptSamples(Samples& source) : source_(source) {
   while ((waiting_ = read())) {
     for (const auto& [name, tensor] : *waiting_) bytes += std::ssize(tensor.bytes);
     const int64_t count = std::ssize(kept_);
-    if (count >= kMostSamples || (count >= kLeastObservations && bytes > kMostBytes)) break;
+    if (count >= kMostSamples || (count >= kEnoughSamples && bytes > kMostBytes)) break;
     kept_.push_back(*std::move(waiting_));
   }
 }

@@ -19,8 +19,9 @@ constexpr double kLeastActivity = 0.05;
 constexpr int64_t kSampledRows = 128;
 /// About what the spans will be, over those that were seen.
 constexpr float kUsualMargin = 1.3;
-/// What lies far from zero tends to drift too, as a temperature does with the season.
-constexpr float kOffsetMargin = 1.25;
+/// What lies far from zero tends to drift too, as a temperature does with the season. Its span
+/// gets a further margin, and covers at least so many deviations.
+constexpr float kOffsetMargin = 1.25, kOffsetDeviations = 5;
 
 double power(const ChannelStatistics& channel) { return channel.variance + square(channel.mean); }
 
@@ -98,8 +99,12 @@ class Backward {
     }
     const Spans spans = expected_spans(centred(id), weights, graph_.values[id].extent, samples_);
     for (int64_t c = 0; c < std::ssize(spans); ++c) {
-      const float margin = entry(centrings_[id].offset, c, 0) != 0 ? kOffsetMargin : 1;
-      if (read_[id][c]) needs.spans[c] = hull(needs.spans[c], spans[c].scaled(margin));
+      Span span = spans[c];
+      if (entry(centrings_[id].offset, c, 0) != 0) {
+        const float deviation = std::sqrt(statistics_[id].channels[c].variance);
+        span = hull(span.scaled(kOffsetMargin), Span{}.widened(kOffsetDeviations * deviation));
+      }
+      if (read_[id][c]) needs.spans[c] = hull(needs.spans[c], span);
     }
     needs.own_scale = centrings_[id].own_scale;
   }

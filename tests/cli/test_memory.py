@@ -30,6 +30,14 @@ def test_neither_depth_nor_threads_multiply_the_maps_held(cimc):
     assert peak_bytes(cimc, model, n.calibration) < 300e6
 
 
+def test_calibration_takes_large_maps_in_bands(cimc):
+    n = Net("large")
+    x = n.conv(n.input(1, 1536, 1024), cin=1, cout=64)  # Each map has 400 MB.
+    x = n.conv(n.op("Relu", x), (3, 3), cin=64, cout=64, group=64)
+    model = cimc.file(n.model(n.conv(n.op("Relu", x), cin=64, cout=1)))
+    assert peak_bytes(cimc, model, {"x": n.samples["x"][:2]}) < 800e6
+
+
 def test_threads_do_not_multiply_what_the_host_holds(cimc):
     n = Net("attention")
     x = n.dense(n.input(2560, 4), 4)

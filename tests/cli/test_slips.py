@@ -122,19 +122,20 @@ def test_messages_say_what_is_meant(cimc, demo):
 
 
 def test_constant_calibration_data_warns(cimc):
-    x, model = uniform(4, 3, 6, 5), cimc.file(two_inputs())
+    x, model = uniform(8, 3, 6, 5), cimc.file(two_inputs())
 
     def compile_with(a, b):
         data = cimc.file({"a": a, "b": b})
         return warnings(cimc, "compile", model, "--calib", data, "-o", cimc.path(".cim"))
 
-    other = uniform(4, 4, 4, 3)
+    other = uniform(8, 4, 4, 3)
     assert not compile_with(x, other)
-    assert not compile_with(x[:1], other[:1])
+    [line] = compile_with(x[:1], other[:1])
+    assert "only 1 calibration sample," in line
     [line] = compile_with(np.zeros_like(x), other)
     assert "input 'a' is 0 throughout" in line
-    [line] = compile_with(x[[0, 0, 0]], other[[0, 0, 0]])
-    assert "all 3 calibration samples are the same" in line
+    [line] = compile_with(x[[0] * 8], other[[0] * 8])
+    assert "all 8 calibration samples are the same" in line
 
 
 @pytest.mark.parametrize("axis", ["rows", "cols"])

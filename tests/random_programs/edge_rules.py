@@ -68,7 +68,7 @@ def mask(b, x):
 
 @rule(2, any_value)
 def wide_input(b, x):
-    raw = b.input(x.shape, lambda numbers, shape: np.exp(numbers.uniform(-6, 6, shape)))
+    raw = b.input(x.shape, lambda numbers, shape: np.exp(numbers.uniform(-6, 9, shape)))
     with b.exact():
         logarithm = b.op("Log", b.op("Add", raw, b.constant(b.one_of(1, 1e-6))))
     return b.op("Add", x, b.op("Mul", logarithm, b.constant(0.2)))

@@ -1,11 +1,14 @@
 """A slice of the random programs, the faults that they have found, and the checker itself."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cases import Case, random_case, shrink
 from graphs import Recipe
+from noise import variation
 from problem import Problem, judge
 
 import cimc
@@ -69,3 +72,15 @@ def test_shrinking_keeps_only_what_the_failure_needs():
     small = shrink(replace(random_case(0), recipe=Recipe((9, 30, 12), steps)), fails)
     assert small.recipe == Recipe((1, 5, 1), (("pool", 2),))
     assert list(small.settings) == ["sram.kib"] and small.plans == ({},)
+
+
+def test_a_collapse_at_an_edge_is_noticed(monkeypatch):
+    case = replace(ONE_CONV, recipe=Recipe((3, 8, 8), (("wide_input", 1), ("conv", 1))))
+    assert not judge(case.problem()).fault
+    monkeypatch.setattr(cimc, "quantize", partial(cimc.quantize, strict=True))
+    assert judge(case.problem()).fault == "far from float"
+
+
+def test_an_offset_hides_no_noise():
+    want = np.random.default_rng(0).normal(1000, 1, (100, 2))
+    assert variation(want, want + 1, masked=False) == pytest.approx(0, abs=1)

@@ -125,10 +125,10 @@ void refuse_hopeless(const FloatNetwork& network, const Target& target) {
 }
 
 void warn_of_few_samples(int64_t count) {
-  if (count >= kLeastObservations) return;
+  if (count >= kEnoughSamples) return;
   log_warning(
       fmt::format("the scales come from only {}, so other data may be clipped; give {} or more",
-                  counted(count, "calibration sample"), kLeastObservations));
+                  counted(count, "calibration sample"), kEnoughSamples));
 }
 
 }  // namespace
