@@ -32,12 +32,16 @@ int64_t largest_dram(const Program& program) {
   return bytes;
 }
 
-int64_t run_length(const Program& program) {
-  int64_t length = 0;
-  for (const Segment* segment : segments_of(program)) {
-    for (const Queue& queue : segment->queues) length += machine::run_length(queue);
-  }
-  return length;
+int64_t instruction_count(const Segment& segment) {
+  int64_t count = 0;
+  for (const Queue& queue : segment.queues) count += run_length(queue);
+  return count;
+}
+
+int64_t instruction_count(const Program& program) {
+  int64_t count = 0;
+  for (const Segment* segment : segments_of(program)) count += instruction_count(*segment);
+  return count;
 }
 
 }  // namespace
@@ -56,7 +60,9 @@ class DecodedProgram::Decoder {
   DecodedSegment next_segment(const Sink& sink) {
     segment_ = {.accumulators_used = std::vector<int64_t>(program_.target.cores.count)};
     staged_.reset();
-    decode(segments_.at(started_++)->queues, sink);
+    const Segment& segment = *segments_.at(started_++);
+    if (!sink) ready_.ops.reserve(instruction_count(segment));
+    decode(segment.queues, sink);
     return std::move(segment_);
   }
 
@@ -300,7 +306,7 @@ MemoryMap::MemoryMap(const Program& program)
       size(local(program.target.cores.count) + 4 * kSlack) {}
 
 DecodedProgram::DecodedProgram(const Program& program, const SimulatorOptions& options)
-    : memory(program), keeps_ops(run_length(program) <= options.most_kept_instructions) {
+    : memory(program), keeps_ops(instruction_count(program) <= options.most_kept_instructions) {
   choose_kernel_target();
   decoder_ = std::make_unique<Decoder>(program, options, memory);
   const Decoder::Sink discard = [](const ReadyOps&) {};

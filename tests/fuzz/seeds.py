@@ -69,6 +69,14 @@ def programs(work):
         yield f"assembly/{name}-{variant}", cimc("dump", program, "--asm")
     example = (ROOT / "docs/assembly.md").read_text().split("```asm")[1].split("```")[0]
     yield "assembly/example", example.encode()
+    rings = (ROOT / "tests/runtime/loops_test.cpp").read_text().split('R"(')[1].split(')"')[0]
+    yield "assembly/rings", rings.encode()
+    (work / "rings.s").write_text(rings)
+    cimc("asm", work / "rings.s", "-o", program)
+    yield "program/rings", program.read_bytes()[:-CHECKSUM_BYTES]
+    for name in ("digital-1", "analog-1"):
+        old = (ROOT / f"tests/fixtures/{name}.cim").read_bytes()
+        yield f"program/{name}", old[:-CHECKSUM_BYTES]
 
 
 def arrays():

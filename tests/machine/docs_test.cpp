@@ -2,14 +2,18 @@
 // environment, these tests rewrite them.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <map>
 #include <sstream>
+#include <utility>
 
 #include "machine/asm/assembly.h"
+#include "machine/format/archive.h"
 #include "machine/isa/opcodes.h"
 #include "machine/target/target_keys.h"
 #include "support/overloaded.h"
@@ -60,6 +64,82 @@ TEST(Docs, ListEveryInstructionAndField) {
   }
   expect_generated("isa.md", text);
 }
+
+/// Makes one record of each kind, and lists its fields. Records with equal fields share a row.
+class FieldLister final : public Archive {
+ public:
+  std::string table() {
+    Program program;
+    add_record("the top", [&] { read_program(*this, program); });
+    std::string text = "| record | fields |\n|---|---|\n";
+    for (const auto& [names, fields] : rows_) {
+      if (!fields.empty()) text += fmt::format("| {} | {} |\n", fmt::join(names, ", "), fields);
+    }
+    return text;
+  }
+
+  void integer(Name name, int64_t&, int64_t usual, int) override {
+    add(name, usual == 0 ? "" : fmt::format(" = {}", usual));
+  }
+  void choice(Name name, size_t&, size_t usual, Names words) override {
+    add(name, words[usual] == "false" ? " word" : fmt::format(" word = {}", words[usual]));
+  }
+  void real(Name name, float&, float usual) override {
+    add(name, usual == 0 ? " float32" : fmt::format(" float32 = {}", usual));
+  }
+  void range(Name name, Range&) override { add(name, " range"); }
+  void text(Name name, std::string&) override { add(name, " text"); }
+  void list(Name name, List value) override {
+    add(name, std::array{" [uint8]", " [int32]", " [int64]", " [float32]"}.at(value.index()));
+  }
+  void blob(Name name, Blob) override { add(name, " bytes"); }
+  void target(Target&) override { add("target", " target"); }
+  void code(Name name, std::vector<Queue>&) override { add(name, " code"); }
+
+  void record(Name name, const std::function<void()>& visit) override {
+    add(fmt::format("{{{}}}", name), "");
+    add_record(name, visit);
+  }
+  void records(const Records& records) override {
+    for (size_t kind = 0; kind < records.kinds.size(); ++kind) {
+      add(fmt::format("{{{}}}{}", records.kinds[kind], records.most > 1 ? "*" : ""), "");
+      add_record(records.kinds[kind], [&] { records.visit(0, kind); });
+    }
+  }
+
+ private:
+  void add(Name name, std::string_view more) {
+    fields_ += fmt::format("{}`{}`{}", fields_.empty() ? "" : ", ", name, more);
+  }
+
+  void add_record(Name name, const std::function<void()>& visit) {
+    const size_t row = rows_.size();
+    const std::string label = row == 0      ? std::string(name)
+                              : depth_ == 1 ? fmt::format("`{}`", name)
+                                            : fmt::format("`{}.{}`", parent_, name);
+    rows_.emplace_back();
+    const Name outer_name = std::exchange(parent_, name);
+    std::string outer = std::exchange(fields_, "");
+    ++depth_;
+    visit();
+    --depth_;
+    parent_ = outer_name;
+    const std::string fields = std::exchange(fields_, outer);
+    if (fields.empty()) return;
+    const auto equal = std::ranges::find(rows_, fields, &Row::second);
+    Row& own = equal == rows_.end() ? rows_[row] : *equal;
+    own.second = fields;
+    if (!std::ranges::contains(own.first, label)) own.first.push_back(label);
+  }
+
+  using Row = std::pair<std::vector<std::string>, std::string>;
+  std::vector<Row> rows_;
+  std::string fields_;
+  Name parent_;
+  int depth_ = 0;
+};
+
+TEST(Docs, ListEveryFieldOfAFile) { expect_generated("program-file.md", FieldLister().table()); }
 
 TEST(Docs, ListEveryKeyOfATarget) {
   Target defaults = blank_target();

@@ -132,7 +132,9 @@ TEST(Image, HasTheWordsOfTheExampleInTheDocs) {
       "segment {code {load {loop 100 {load src=0+512 dst=0+512%0..2048 bytes=512 "
       "after write0=-3+1}}}}",
       "a.s");
-  EXPECT_THAT(words_of(segments_of(program)[0]->queues[1], 1), ElementsAre(0x42486 << 12 | 0, 0));
+  EXPECT_THAT(words_of(segments_of(program)[0]->queues[1], 1),
+              ElementsAre(0x743e8490, 0x84000200, 0x84100200, 0x87400001, 0xb8100800, 0x40007404,
+                          0xc0000064, 0x08200000, 0xd0000001));
 }
 
 TEST(Image, OnlyWhatChangesTakesRoom) {

@@ -158,11 +158,12 @@ TEST(LongRuns, AnOldAccessThatNothingOrdersStillRaces) {
               HasSubstr("no semaphore"));
 }
 
-TEST(LongRuns, AnOldWaitGivesNoMoreThanItDid) {
-  // The store knows feed1, which knows only the first fetch, however late it is walked.
-  const std::string late = "vector1 {} feed1 {feed after fetch=1} ";
-  EXPECT_THAT(after_long_run("", late + "store {store dst=1 after feed1=1 fetch=49999}"),
-              HasSubstr("no semaphore"));
+TEST(LongRuns, AWaitOrdersJustWhatItsCountImplies) {
+  const auto reading_after = [](const std::string& count) {
+    return after_long_run("", "feed1 { feed dst=1 after feed0=" + count + " }");
+  };
+  EXPECT_EQ(reading_after("50000"), "accepted");
+  EXPECT_THAT(reading_after("49999"), HasSubstr("no semaphore"));
 }
 
 }  // namespace

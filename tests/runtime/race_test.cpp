@@ -6,6 +6,7 @@
 #include <random>
 
 #include "machine/asm/assembly.h"
+#include "machine/isa/cursor.h"
 #include "refusal.h"
 #include "runtime/verify/footprint.h"
 #include "runtime/verify/verifier.h"
@@ -50,6 +51,13 @@ class Races : public testing::Test {
             {1 + below(8), 8},
             {1 + below(3), 128},
             {}};
+  }
+
+  /// Work that races with nothing, and lasts long enough for the verifier to forget some past.
+  Loop padding(EngineId engine) {
+    Instruction one{Feed{}, {{engine_id(Unit::kFetch), 1}}};
+    if (unit_of(engine) == Unit::kVector) one.operation = Drain{{.dst = engine}};
+    return {1 + below(2000), {one}};
   }
 
  private:
@@ -112,7 +120,8 @@ TEST_F(Races, TheVerifierRefusesExactlyTheProgramsThatHaveOne) {
       const Pattern box = any_box();
       Step step{.writes = below(3) == 0, .bytes = box.bytes()};
       step.engine = engine_id(step.writes ? Unit::kVector : Unit::kFeed, below(3));
-      step.count = std::ssize(queues[step.engine]) + 1;
+      if (round % 4 == 0 && below(2) == 0) queues[step.engine].push_back(padding(step.engine));
+      step.count = run_length(queues[step.engine]) + 1;
       Instruction instruction{Feed{{.src = box.begin,
                                     .src_row = 128,
                                     .src_col = 8,
