@@ -137,6 +137,13 @@ class QueueReader {
   std::array<int64_t, 7> by_unit_{};
 };
 
+/// Format 1 took all images at 8 bits, and ignored the scale for an integer input's plain pixels.
+void upgrade_pixel_scale(Preprocessing& how, const std::vector<TensorInfo>& inputs) {
+  const bool plain =
+      !inputs.empty() && !is_float(inputs[0].type) && how.mean.empty() && how.deviation.empty();
+  if (plain || how.scale == 1.0F / 255) how.scale = 0;
+}
+
 class ProgramReader {
  public:
   explicit ProgramReader(ByteReader in) : in_(in) {}
@@ -148,6 +155,7 @@ class ProgramReader {
     all(p.batch, p.timing_only, p.inputs, p.outputs, p.preprocessing, p.layers, p.sub_operators,
         p.preloads, p.steps, p.debug, p.weight_bytes, p.weights);
     if (in_.left() > 0) in_.refuse("bytes follow its last field");
+    upgrade_pixel_scale(p.preprocessing, p.inputs);
     return p;
   }
 

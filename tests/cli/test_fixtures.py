@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from small_models import conv
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -46,3 +47,12 @@ def test_version_1_assembly_gives_the_program_that_it_was_printed_from(cimc):
 def test_a_version_1_target_compiles(cimc):
     built = cimc.compile(conv(), None, "--timing-only", "--target", FIXTURES / "target-1.toml")
     assert built.stats["latency_ms"] == pytest.approx(built.stats["cycles"] / 500e3)
+
+
+@pytest.mark.parametrize(("kind", "white"), [("float", 1), ("uint8", 255)])
+@pytest.mark.parametrize("depth", [np.uint8, np.uint16])
+def test_a_version_1_program_scales_images_as_it_did(cimc, kind, white, depth):
+    shades = np.array([[0, 1], [3, 5]]) / 5
+    Image.fromarray((shades * np.iinfo(depth).max).astype(depth)).save(image := cimc.path(".png"))
+    cimc("run", FIXTURES / f"echo-{kind}-1.cim", "--input", image, "-o", out := cimc.path(".npy"))
+    np.testing.assert_allclose(np.load(out)[0, 0] / white, shades, atol=0.01)
