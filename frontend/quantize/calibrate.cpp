@@ -14,6 +14,7 @@
 #include "frontend/quantize/probed_session.h"
 #include "support/error.h"
 #include "support/in_order.h"
+#include "support/log.h"
 
 namespace cimc::inline frontend {
 namespace {
@@ -40,7 +41,7 @@ struct Totals {
     return {.span = span,
             .runner_up = samples > 1 ? runner_up : span,
             .mean = static_cast<float>(mean / samples),
-            .variance = span.width() > 0 ? static_cast<float>(variance) : 0};
+            .variance = span.width() > 0 ? variance : 0};
   }
 };
 
@@ -64,7 +65,7 @@ bool are_sound(const Tensors& outputs) {
   });
 }
 
-[[noreturn]] void refuse_non_finite(const Job& job, const std::string& value) {
+void refuse_non_finite_inputs(const Job& job) {
   for (const auto& [name, tensor] : job.inputs) {
     if (!holds(tensor, [](float x) { return !std::isfinite(x); })) continue;
     throw Error(
@@ -72,10 +73,6 @@ bool are_sound(const Tensors& outputs) {
         fmt::format("input '{}' holds NaN or infinity, and so do the model's outputs", name),
         "remove that sample, or fix the preprocessing that made it");
   }
-  throw Error(value,
-              fmt::format("the float model gives NaN or overflows here on calibration sample {}",
-                          job.index),
-              "check the model's weights and the samples' preprocessing");
 }
 
 bool has_bands(const FloatNetwork& network, int64_t band_elements) {
@@ -168,7 +165,7 @@ class Calibrator::State {
       for (size_t c = 0; c < totals.size(); ++c) totals[c].add(summaries[c]);
       if (std::ranges::all_of(summaries, &Summary::is_finite)) continue;
       if (!std::exchange(checked, true) && !are_sound(job.result.outputs)) {
-        refuse_non_finite(job, value(subject.value).name);
+        report_unsound(job, subject);
       }
       infinite_.insert(subject.value);
     }
@@ -176,6 +173,23 @@ class Calibrator::State {
     input_bytes_ = 0;
     for (const auto& [name, tensor] : job.inputs) input_bytes_ += std::ssize(tensor.bytes);
     ++samples_;
+  }
+
+  /// A function that leaves its domain, such as Sqrt, can give the same NaN on the host.
+  void report_unsound(const Job& job, const ProbedSession::Subject& subject) {
+    const auto is_its_function = [&](const FloatLayer& layer) {
+      return layer.output == subject.value.value && !layer.epilogue.function.empty();
+    };
+    const std::string& name = value(subject.value).name;
+    refuse_non_finite_inputs(job);
+    const std::string cause = fmt::format(
+        "the float model gives NaN or overflows here on calibration sample {}", job.index);
+    constexpr std::string_view kRemedy = "check the model's weights and the samples' preprocessing";
+    if (subject.argument ||
+        std::ranges::none_of(graph_at(network_, subject.value.step).layers, is_its_function)) {
+      throw Error(name, cause, kRemedy);
+    }
+    if (infinite_.empty()) log_warning(fmt::format("{}: {}; {}", name, cause, kRemedy));
   }
 
   const FloatNetwork& network_;

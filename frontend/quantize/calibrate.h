@@ -15,7 +15,8 @@ namespace cimc::inline frontend {
 struct ChannelStatistics {
   Span span;
   Span runner_up;  // Each end without the sample that set it.
-  float mean = 0, variance = 0;
+  float mean = 0;
+  double variance = 0;
 };
 
 struct ValueStatistics {

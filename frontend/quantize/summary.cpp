@@ -3,6 +3,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace cimc::inline frontend {
 namespace {
@@ -19,6 +20,7 @@ constexpr int64_t kRun = 4096;
 void accumulate(Summary& totals, std::span<const float> run, double weight) {
   const float pivot = run[0];
   const auto count = static_cast<double>(run.size());
+  const std::span<const float> whole = run;
   const auto pivots = hn::Set(kFloats, pivot);
   auto low = hn::Set(kFloats, totals.span.low);
   auto high = hn::Set(kFloats, totals.span.high);
@@ -37,10 +39,15 @@ void accumulate(Summary& totals, std::span<const float> run, double weight) {
   }
   totals.span = {hn::ReduceMin(kFloats, low), hn::ReduceMax(kFloats, high)};
   double sum = hn::ReduceSum(kFloats, sums), squares = hn::ReduceSum(kFloats, powers);
+  if (std::isinf(squares)) {  // They overflow a float, so all of them are summed here.
+    sum = squares = 0;
+    run = whole;
+  }
   for (const float x : run) {
     totals.span = hull(totals.span, {x, x});
-    sum += x - pivot;
-    squares += (x - pivot) * (x - pivot);
+    const double difference = x - pivot;
+    sum += difference;
+    squares += difference * difference;
   }
   totals.mean += weight * (sum + count * pivot);
   totals.power += weight * (squares + pivot * (2 * sum + count * pivot));

@@ -12,8 +12,13 @@ struct Summary {
   Span span = Span::none();
   double mean = 0, power = 0;
 
-  /// Numbers whose squares overflow count as infinite: exporters write them for it.
-  bool is_finite() const { return power < std::numeric_limits<float>::max(); }
+  /// The largest floats count as infinite, and so does a mask whose square overflows: exporters
+  /// write them for infinity. Other numbers may be huge and still vary as features do.
+  bool is_finite() const {
+    constexpr double kHuge = 1e19, kLargest = 1e36;
+    const bool is_mask = span.low < -kHuge && span.high < kHuge;
+    return power < kLargest * kLargest && span.high < kLargest && span.low > -kLargest && !is_mask;
+  }
 };
 
 /// Adds some `rows` of NCHW elements to the summaries of channels that have `pixels` in all.

@@ -368,3 +368,23 @@ def test_a_quantized_model_with_a_uint8_input_needs_no_samples(cimc, scale):
     )
     built = cimc.compile(net.model(dequantized_conv(net, x)))
     assert built.decibels(net.test) >= LEAST_DECIBELS
+
+
+def test_features_whose_squares_overflow_are_quantized(cimc):
+    net = Net("huge")
+    model = net.model(
+        net.conv(net.op("Relu", net.conv(net.stem(gain=1e12), gain=1e12)), gain=1e-12)
+    )
+    built = cimc.compile(model, net.calibration, "--strict")
+    assert built.decibels(net.test) >= LEAST_DECIBELS
+
+
+def test_a_function_outside_its_domain_gives_the_models_own_nan(cimc):
+    net = Net("root")
+    model, program = net.model(net.op("Sqrt", net.input(8))), cimc.path(".cim")
+    data = cimc.file(net.calibration)
+    done = cimc.attempt("compile", cimc.file(model), "--calib", data, "-o", program)
+    assert "warning: t0: the float model gives NaN" in done.stderr
+    cimc("run", program, "--input", data, "-o", out := cimc.path(".npz"))
+    want = cimc.reference(model, net.calibration)["t0"]
+    assert np.array_equal(cimc.load_arrays(out)["t0"], want, equal_nan=True)
