@@ -195,10 +195,12 @@ CIMC_SCHEMA(DebugInfo::Group, F(stream), F(layers), F(stripes), F(strips), F(est
 CIMC_SCHEMA(DebugInfo::Piece, F(layer), F(box));
 CIMC_SCHEMA(DebugInfo::Allocation, F(tensor), F(rows), F(addresses), F(pieces));
 CIMC_SCHEMA(DebugInfo::LineBuffer, F(layer), F(rows), F(row_bytes));
-CIMC_SCHEMA(DebugInfo, F(model), F(fingerprint), F(graph), Field{"layer", &T::layers},
-            Field{"group", &T::groups}, Field{"piece", &T::pieces},
-            Field{"allocation", &T::allocations}, Field{"line_buffer", &T::line_buffers},
-            F(host_macs), F(peak_sram), F(peak_weight_buffer), F(peak_local), F(peak_accumulators));
+CIMC_SCHEMA(DebugInfo::ConstantInput, F(name), F(shape), Bulk{"numbers", &T::numbers});
+CIMC_SCHEMA(DebugInfo, F(model), F(fingerprint), Field{"constant_input", &T::constant_inputs},
+            F(graph), Field{"layer", &T::layers}, Field{"group", &T::groups},
+            Field{"piece", &T::pieces}, Field{"allocation", &T::allocations},
+            Field{"line_buffer", &T::line_buffers}, F(host_macs), F(peak_sram),
+            F(peak_weight_buffer), F(peak_local), F(peak_accumulators));
 
 CIMC_SCHEMA(Program, F(target), F(batch), F(timing_only), F(steady), Field{"input", &T::inputs},
             Field{"output", &T::outputs}, F(preprocessing), Apart{Field{"layer", &T::layers}},

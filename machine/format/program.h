@@ -100,6 +100,13 @@ struct DebugInfo {
     int64_t rows = 0, row_bytes = 0;
   };
 
+  /// An input of the source model that was compiled as a constant.
+  struct ConstantInput {
+    std::string name;
+    Shape shape;          // If the user gave one.
+    std::string numbers;  // Float64s: one for all its elements, or one for each.
+  };
+
   std::string model;
   Fingerprint fingerprint;    // Of that model.
   std::string graph;          // The quantized graph, printed.
@@ -111,6 +118,7 @@ struct DebugInfo {
   int64_t host_macs = 0;
   /// The most bytes (for accumulators, words) that hold live data at once.
   int64_t peak_sram = 0, peak_weight_buffer = 0, peak_local = 0, peak_accumulators = 0;
+  std::vector<ConstantInput> constant_inputs;
 };
 
 struct Program {

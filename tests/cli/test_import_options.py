@@ -63,11 +63,36 @@ def test_a_constant_picks_a_branch(cimc, rate):
     built = cimc.compile(model, net.calibration, "--constant", f"rate={rate}", "--strict")
     want = cimc.reference(model, net.test | {"rate": np.full(4, rate)})
     assert cimc.decibels(want, built.assert_exact(net.test)) >= LEAST_DECIBELS
+    checked = cimc.json("check", built.source, built.program, "--input", cimc.file(net.test))
+    assert not checked["other_model"]
+    assert min(checked["output_snr_db"].values()) >= LEAST_DECIBELS
+
+
+def test_data_may_repeat_a_constant_but_not_contradict_it(cimc):
+    net, model = by_rate()
+    built = cimc.compile(model, net.calibration, "--constant", "rate=16000")
+    same, other = (cimc.file(net.test | {"rate": np.full(4, rate)}) for rate in (16000, 8000))
+    assert cimc.decibels(built.run(net.test), built.run(same)) == np.inf
+    for command in (
+        ["run", built.program, "--input"],
+        ["check", built.source, built.program, "--input"],
+        ["compile", built.source, "--constant", "rate=16000", "-o", cimc.path(".cim"), "--calib"],
+    ):
+        assert "has 8000 for 'rate'" in cimc.error(*command, other)
+
+
+def test_assembly_keeps_the_constants(cimc):
+    net, model = by_rate()
+    built = cimc.compile(model, net.calibration, "--constant", "rate=8000")
+    (text := cimc.path(".s")).write_text(cimc("dump", built.program, "--asm"))
+    cimc("asm", text, "-o", again := cimc.path(".cim"))
+    assert again.read_bytes() == built.program.read_bytes()
 
 
 def test_a_constant_may_be_a_list_or_a_file(cimc):
     net = Net("gains")
     model = net.model(net.op("Mul", net.stem(), net.input(CHANNELS, 1, 1, name="g", batch="n")))
+    del net.samples["g"]
     gains = np.float32([1, -2, 0.5, 3]).reshape(1, -1, 1, 1)
     np.save(file := cimc.path(".npy"), gains)
     want = cimc.reference(model, net.test | {"g": gains.repeat(4, 0)})

@@ -213,3 +213,13 @@ program.run(itertools.repeat(numpy.zeros((1, 28, 28))))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert b"KeyboardInterrupt" in done.stderr
+
+
+def test_constants_and_on_host():
+    text = """<ir_version: 8, opset_import: ["" : 17]>
+    scaled (float[1, 4] x, float[4] gain) => (float[1, 4] y) { t = Mul(x, gain) y = Relu(t) }"""
+    x = np.random.default_rng(0).uniform(-1, 1, (16, 4)).astype(np.float32)
+    gain = [1, -2, 3, 0.5]
+    program = cimc.compile(onnx.parser.parse_model(text), x, constants={"gain": gain}, on_host="*")
+    assert [op["op"] for op in program.statistics["host_ops"]] == ["Mul", "Relu"]
+    assert np.array_equal(program.run(x)["y"], np.maximum(x * np.float32(gain), 0))

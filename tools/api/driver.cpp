@@ -21,6 +21,7 @@
 #include "support/files.h"
 #include "support/log.h"
 #include "support/text.h"
+#include "tools/api/constant_inputs.h"
 #include "tools/api/simulate.h"
 
 namespace cimc::inline tools {
@@ -72,16 +73,6 @@ void for_each(auto& network, auto visit) {
       if (auto* op = std::get_if<Operator>(&layer.op)) visit(*op);
     }
   }
-}
-
-/// Returns the shapes that are for other inputs.
-std::map<std::string, Shape> make_constants(SourceModel& source, const QuantizeOptions& options) {
-  std::map<std::string, Shape> shapes = options.shapes;
-  for (const auto& [name, numbers] : options.constants) {
-    const auto shape = shapes.extract(name);
-    source.make_constant(name, numbers, shape ? &shape.mapped() : nullptr);
-  }
-  return shapes;
 }
 
 /// A plan does not depend on the weights' values, and the back end lays out none for this copy.
@@ -196,6 +187,7 @@ struct QuantizedModel::State {
   Preprocessing preprocessing;
   std::vector<std::string> weight_files;
   Fingerprint fingerprint;
+  ConstantInputs constants;
   QuantizationReport report;
   std::vector<Tensors> adc_samples;  // The first few of the calibration data.
 
@@ -228,12 +220,16 @@ QuantizedModel QuantizedModel::from(const ModelSource& model, const QuantizeOpti
       staged("reading the model", [&] { return read_model(model, options.timing_only); });
   auto state = std::make_shared<State>();
   if (!options.timing_only) state->fingerprint = source.fingerprint();
-  const std::map<std::string, Shape> shapes = make_constants(source, options);
+  state->constants = constant_inputs(options);
+  make_constants(source, state->constants);
+  std::map<std::string, Shape> shapes = options.shapes;
+  for (const auto& constant : state->constants) shapes.erase(constant.name);
   const std::vector<TensorInfo> declared = source.inputs();
   std::vector<TensorInfo> inputs = with_shapes(declared, shapes);
   std::unique_ptr<SampleReader> reader;
   if (options.calibration) {
     reader = open_data(*options.calibration, inputs, options.preprocessing);
+    refuse_other_values(*options.calibration, state->constants);
     inputs = reader->inputs();
     reader->watch_pixel_levels();
   }
@@ -251,7 +247,7 @@ QuantizedModel QuantizedModel::from(const ModelSource& model, const QuantizeOpti
     // Importing uses up the weights, and few models need a second try: so it reads the model again.
     const Reimport reimport = [&](const HostNodes& nodes) {
       SourceModel again = read_model(model, /*allow_missing_weights=*/false);
-      make_constants(again, options);
+      make_constants(again, state->constants);
       how.forced_to_host = nodes;
       return std::move(again).import(how);
     };
@@ -271,6 +267,7 @@ CompiledModel QuantizedModel::compile(const Target& target, const PlanOptions& o
   Program program = staged("planning", [&] { return plan(network, target, options); });
   program.preprocessing = state_->preprocessing;
   program.debug.fingerprint = state_->fingerprint;
+  program.debug.constant_inputs = state_->constants;
   auto compiled = check_own(
       [&] { return std::make_shared<CompiledModel::State>(std::move(program), network.name); });
   compiled->report = state_->report;

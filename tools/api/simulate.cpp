@@ -8,6 +8,7 @@
 #include "machine/target/target_checks.h"
 #include "support/log.h"
 #include "tools/api/clipping.h"
+#include "tools/api/constant_inputs.h"
 
 namespace cimc::inline tools {
 namespace {
@@ -110,6 +111,7 @@ void CompiledModel::run(const Data& inputs, const RunOptions& options,
                         const std::function<void(SampleResult)>& sink) const {
   const SimulatorOptions resolved = simulator_options(*this, options);
   const auto reader = open_data(inputs, program().inputs, program().preprocessing);
+  refuse_other_values(inputs, program().debug.constant_inputs);
   Progress progress("simulating", reader->count());
   ClippingMeter clipping(program());
   ObservedSamples samples(*reader, [&](const Tensors& sample) { clipping.add(sample); });

@@ -16,6 +16,7 @@
 #include "support/noise.h"
 #include "support/onnx/session.h"
 #include "tools/api/clipping.h"
+#include "tools/api/constant_inputs.h"
 #include "tools/api/simulate.h"
 #include "tools/inspect/layers.h"
 #include "tools/stats/top_meter.h"
@@ -100,6 +101,7 @@ class Checker {
 
   CheckResult check() {
     auto reader = open_input();
+    refuse_other_values(options_.input, program_.debug.constant_inputs);
     const Session session = open_float_model();
     check_ideal(session, *reader);
     if (program_.target.analog && !chip_.ideal) {
@@ -140,7 +142,7 @@ class Checker {
 
   Session open_float_model() {
     const Progress progress("reading the model");
-    const SourceModel source = SourceModel::load(source_, /*allow_missing_weights=*/false);
+    SourceModel source = SourceModel::load(source_, /*allow_missing_weights=*/false);
     const std::vector<TensorInfo> declared = source.inputs();
     for (const TensorInfo& input : program_.inputs) {
       const auto takes_it = [&](const TensorInfo& own) {
@@ -153,6 +155,7 @@ class Checker {
       if (std::ranges::none_of(declared, takes_it)) not_the_source(source_, model_, input.name);
     }
     compare_fingerprints(source.fingerprint());
+    make_constants(source, program_.debug.constant_inputs);
     const auto computed = source.computed_tensors();
     for (const auto& [i, layer] : std::views::enumerate(program_.debug.layers)) {
       if (const std::optional<std::string> name = find_twin(computed, layer)) {
