@@ -164,6 +164,12 @@ ModelWriter::Name ModelWriter::constant(DType type, const Shape& shape,
   return tensor.name();
 }
 
+ModelWriter::Name ModelWriter::hidden_ints(const Shape& values) {
+  const TensorInfo info{ints(values), DType::kInt64, {std::ssize(values)}};
+  describe(*state_->graph().add_input(), info, true);
+  return info.name;
+}
+
 ModelWriter::Name ModelWriter::external(const Shape& shape) {
   auto& tensor = add_initializer(state_->graph(), fresh("weights"), DType::kFloat32, shape);
   tensor.set_data_location(onnx::TensorProto::EXTERNAL);

@@ -50,6 +50,9 @@ class ModelWriter {
   }
   Name ints(const Shape& values) { return constant(values, {std::ssize(values)}); }
 
+  /// The same as the default of an input, which hides it from shape inference.
+  Name hidden_ints(const Shape& values);
+
   /// A float32 initializer whose data the Session is given apart from the model.
   Name external(const Shape& shape);
   /// A further float32 input.

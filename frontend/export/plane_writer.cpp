@@ -67,7 +67,9 @@ Name PlaneWriter::from_planes(const Name& planes, const Edge& edge) {
 Name PlaneWriter::take_rows(const Name& planes, Range held, Range wanted) {
   if (wanted == held) return planes;
   const Range rows = wanted.shifted(-held.begin);
-  return op("Slice", {planes, ints({rows.begin}), ints({rows.end}), ints({2})});
+  // ONNX Runtime keeps a dead tensor's memory for the next one of the same shape. If it knew the
+  // shapes, it would keep every layer's for the next band.
+  return op("Slice", {planes, hidden_ints({rows.begin}), ints({rows.end}), ints({2})});
 }
 
 PlaneWriter::Frame PlaneWriter::frame(const Region& region, Window y, Window x) {
