@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "machine/target/target.h"
+#include "support/arithmetic.h"
 
 namespace cimc::inline machine {
 
@@ -12,6 +13,14 @@ struct HostLoad {
   double operations = 0;  // A product and its sum are two.
   double bytes = 0;       // Read and written.
   int64_t crossings = 0;
+  bool lower_bound = false;  // Some of the work could not be counted.
+
+  void add(const HostWork& work, double times = 1) {
+    operations +=
+        times * (2 * static_cast<double>(work.macs) + static_cast<double>(work.operations));
+    bytes += times * static_cast<double>(work.bytes);
+    lower_bound |= work.lower_bound;
+  }
 
   /// Quantizing a tensor for the chip, or the reverse: a scale and an offset for each element.
   void add_conversion(double elements, int64_t tensor_bytes, int64_t code_bytes) {

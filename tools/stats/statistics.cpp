@@ -190,7 +190,9 @@ class Gatherer {
   void add_time_and_power() {
     const Target& target = program_.target;
     const double cycles_per_ms = target.clock_mhz * 1e3;
-    result_.host_ms = host_ms(host_load(program_), target.host);
+    const HostLoad load = host_load(program_);
+    result_.host_ms = host_ms(load, target.host);
+    result_.host_ms_is_lower_bound = load.lower_bound;
     result_.latency_ms = ratio(result_.cycles, cycles_per_ms) + result_.host_ms;
     result_.samples_per_second = ratio(result_.batch * 1e3, result_.latency_ms);
     result_.energy_pj = energy(result_.events, result_.latency_ms * cycles_per_ms, target);

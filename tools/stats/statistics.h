@@ -60,6 +60,7 @@ struct Statistics : Cost {
   int64_t batch = 1;
   int64_t segments = 0;
   double host_ms = 0;
+  bool host_ms_is_lower_bound = false;
   double latency_ms = 0, samples_per_second = 0, energy_uj = 0, power_mw = 0;  // With the host.
   AreaBreakdown area_mm2;
   int64_t code_bytes = 0;

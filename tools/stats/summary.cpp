@@ -172,6 +172,7 @@ Json to_json_value(const Statistics& s) {
                        {"batch", s.batch},
                        {"segments", s.segments},
                        {"host_ms", s.host_ms},
+                       {"host_ms_is_lower_bound", s.host_ms_is_lower_bound},
                        {"latency_ms", s.latency_ms},
                        {"samples_per_second", s.samples_per_second},
                        {"power_mw", s.power_mw},
@@ -213,7 +214,9 @@ Table headline_table(const Statistics& s) {
   const std::string distance =
       s.bound_cycles > 0 ? fmt::format(", {} the bound", times_text(s.over_bound())) : "";
   const std::string waiting =
-      s.host_ms > 0 ? fmt::format(", and {} ms on the host", figures(s.host_ms)) : "";
+      s.host_ms > 0 ? fmt::format(", and {}{} ms on the host",
+                                  s.host_ms_is_lower_bound ? "at least " : "", figures(s.host_ms))
+                    : "";
   table.add({"latency", fmt::format("{} ms: {}{}{}", figures(s.latency_ms),
                                     counted(s.cycles, "cycle"), distance, waiting)});
   table.add({"throughput", s.cycles > 0 ? figures(s.samples_per_second) + " samples/s"
