@@ -55,6 +55,7 @@ class Lowering {
   void define(TensorId id, View view);
 
   bool on_accelerator(TensorId id) const { return places_[id].view.has_value(); }
+  bool on_host(TensorId id) const { return places_[id].named_from.has_value(); }
   const std::optional<HostView>& host_view(TensorId id) const { return places_[id].host_view; }
   void define(TensorId id, HostView view) { places_[id].host_view = std::move(view); }
   /// The stage of the host step that makes the tensor or its root, if one does.

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "frontend/lower/cheaper_side.h"
 #include "frontend/lower/host_requests.h"
 #include "frontend/lower/operators.h"
 #include "support/error.h"
@@ -56,7 +57,7 @@ bool follows_host(const Lowering& l, const Node& node, bool host_bound) {
     latest = std::max(latest, l.host_stage(id));
     ready = std::max(ready, l.ready_for_host(id));
   }
-  return latest && (host_bound || *latest >= ready);
+  return latest && (host_bound || (*latest >= ready && !is_cheaper_on_accelerator(l, node)));
 }
 
 /// Rectified tensors share a zero point and are alike in kind. Of others we know nothing.

@@ -58,6 +58,41 @@ def test_the_host_pays_for_its_step_the_conversions_and_the_crossings(cimc):
     assert host_ms(*memory, batch=3) == pytest.approx(3 * host_ms(*memory))
 
 
+def gated(net, x):
+    gate = net.op("Softmax", net.op("GlobalAveragePool", x), axis=1)
+    return net.op("Mul", x, gate)
+
+
+def joined(net, x):
+    half = net.op("CumSum", net.conv(x, cin=CHANNELS, cout=CHANNELS // 2), net.ints(2))
+    return net.op("Concat", half, net.conv(x, cin=CHANNELS, cout=CHANNELS // 2), axis=1)
+
+
+def cropped(net, x):
+    return net.slice(net.op("CumSum", x, net.ints(2)), 2, 0, 4)
+
+
+def squashed(net, x):
+    return net.op("Tanh", net.op("CumSum", x, net.ints(2)))
+
+
+@pytest.mark.parametrize(
+    ("middle", "on_host"),
+    [
+        (gated, ["Softmax"]),
+        (joined, ["CumSum"]),
+        (cropped, ["CumSum", "Slice"]),
+        (squashed, ["CumSum", "Tanh"]),
+    ],
+)
+def test_a_light_node_runs_where_it_is_cheaper_unless_that_adds_a_rounding(cimc, middle, on_host):
+    net = Net(middle.__name__)
+    model = net.model(conv(net, middle(net, conv(net, net.input(CHANNELS, SIDE, SIDE)))))
+    built = cimc.compile(model, net.samples)
+    assert [op["op"] for op in built.stats["host_ops"]] == on_host
+    assert built.decibels(net.samples) > 25
+
+
 def test_a_model_without_host_steps_costs_the_host_nothing(digital):
     assert digital.stats["host_ms"] == digital.stats["energy_breakdown_uj"]["host"] == 0
 
