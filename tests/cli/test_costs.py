@@ -93,6 +93,12 @@ def test_a_light_node_runs_where_it_is_cheaper_unless_that_adds_a_rounding(cimc,
     assert built.decibels(net.samples) > 25
 
 
+def test_a_program_of_format_1_prices_what_it_knows_of_its_host_steps(cimc, root):
+    old = cimc.json("run", root / "tests/fixtures/loops-1.cim")
+    assert old["host_ms"] > 0 and old["host_ms_is_lower_bound"]
+    assert not timed(cimc, with_host_step()).stats["host_ms_is_lower_bound"]
+
+
 def test_a_model_without_host_steps_costs_the_host_nothing(digital):
     assert digital.stats["host_ms"] == digital.stats["energy_breakdown_uj"]["host"] == 0
 

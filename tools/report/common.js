@@ -30,7 +30,7 @@ function bytes(n) {
 }
 
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
-const dramBytes = (cost) => cost.dram_bytes.features + cost.dram_bytes.weights;
+const dramBytes = (cost) => Object.values(cost.dram_bytes).reduce((a, b) => a + b);
 const modeOf = (layer) => groups[layer.group]?.mode ?? "";
 const theme = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 

@@ -9,7 +9,7 @@ namespace cimc::inline tools {
 HostLoad host_load(const Program& program) {
   const auto batch = static_cast<double>(program.batch);
   HostLoad load;
-  int64_t recorded_macs = 0;
+  bool has_steps = false, is_recorded = false;
   const auto convert = [&](const std::vector<Binding>& side, const std::vector<TensorInfo>& own) {
     for (const Binding& binding : side) {
       const Edge& edge = binding.edge;
@@ -23,7 +23,8 @@ HostLoad host_load(const Program& program) {
     if (i > 0 && step.index() != program.steps[i - 1].index()) ++load.crossings;
     std::visit(Overloaded{[&](const HostStep& host) {
                             load.add(host.work, batch);
-                            recorded_macs += host.work.macs;
+                            has_steps = true;
+                            is_recorded |= host.work.bytes > 0;
                           },
                           [&](const Segment& segment) {
                             if (i > 0) convert(segment.inputs, program.inputs);
@@ -32,8 +33,10 @@ HostLoad host_load(const Program& program) {
                           }},
                step);
   }
-  // Format 1 has only the products of all steps together.
-  load.add({.macs = std::max<int64_t>(program.debug.host_macs - recorded_macs, 0)}, batch);
+  // A program from format 1 has only the products of all its steps together.
+  if (has_steps && !is_recorded) {
+    load.add({.macs = program.debug.host_macs, .lower_bound = true}, batch);
+  }
   return load;
 }
 
