@@ -2,15 +2,16 @@
 
     ./dev torch python tests/benchmarks/metis.py
 
-The unknowns are chosen on ResNet-50 alone. The first run exports the networks to the zoo's cache.
+The unknowns are chosen on ResNet-50 alone, and the choice is written to the target's file. The
+first run exports the networks to the zoo's cache.
 """
 
 import contextlib
 import io
 import itertools
 import math
+import re
 import statistics
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ import cimc
 from cimc.zoo.cache import default_folder, exported
 from cimc.zoo.manifest import Network
 
-PAGE = Path(__file__).resolve().parents[2] / "docs/cost-errors.md"
+ROOT = Path(__file__).resolve().parents[2]
+PAGE, TARGET = ROOT / "docs/cost-errors.md", ROOT / "machine/target/targets/metis.toml"
 BEGIN, END = "<!-- generated -->\n", "<!-- end -->"
 
 # ResNet-50 in Hager et al., ISSCC 2024.
@@ -103,8 +105,9 @@ def main() -> None:
     page = PAGE.read_text()
     before, after = page.partition(BEGIN)[0], page.partition(END)[2]
     PAGE.write_text(before + BEGIN + tables.getvalue() + END + after)
-    if cimc.Target("metis")[WRITE_KEY] != cycles:
-        sys.exit(f"set {WRITE_KEY} to {cycles} in machine/target/targets/metis.toml")
+    TARGET.write_text(
+        re.sub(r"(?<=write_cycles_per_row = )[\d ]+", f"{cycles:<4}", TARGET.read_text())
+    )
 
 
 if __name__ == "__main__":
