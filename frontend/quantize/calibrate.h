@@ -44,6 +44,9 @@ inline constexpr int64_t kEnoughSamples = 8;
 /// leave once a quarter is held out.
 inline constexpr int64_t kLeastObservations = 6;
 
+/// A variance below this share of the power is the rounding of float32 itself.
+inline constexpr double kConstantVariance = 1e-12;
+
 constexpr bool shows_variation(const Extent& extent, int64_t samples) {
   return extent.size() / extent.channels * samples >= kLeastObservations;
 }

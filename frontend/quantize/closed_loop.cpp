@@ -32,40 +32,41 @@ constexpr int kMostRounds = 6;
 /// A float network that has seen the kept samples.
 struct Calibrated {
   FloatNetwork network;
-  References held_out;
+  int64_t held_out;
+  References examined;
   Calibration before_held_out, all;
   std::optional<Calibrator> calibrator;  // Kept if further samples are to come.
 
-  Calibrated(FloatNetwork imported, const KeptSamples& samples, int64_t held_out_count)
-      : network(std::move(imported)), held_out{.meter = OutputMeter(network.outputs)} {
-    const std::span<const Tensors> kept = samples.kept();
-    held_out.inputs = kept.last(std::max<int64_t>(held_out_count, 1));
-    SampleList list(kept);
+  Calibrated(FloatNetwork imported, const KeptSamples& samples, KeptSamples::Split split)
+      : network(std::move(imported)),
+        held_out(split.held_out),
+        examined{.inputs = samples.kept().last(split.examined),
+                 .meter = OutputMeter(network.outputs)} {
+    SampleList list(samples.kept());
     calibrator.emplace(network).add(list, [&](int64_t index, Tensors outputs) {
-      const int64_t left = std::ssize(kept) - index - 1;
-      held_out.meter.observe(outputs);
-      if (left == held_out_count) before_held_out = calibrator->result();
-      if (left < std::ssize(held_out.inputs)) held_out.outputs.push_back(std::move(outputs));
+      const int64_t left = std::ssize(samples.kept()) - index - 1;
+      examined.meter.observe(outputs);
+      if (left == held_out) before_held_out = calibrator->result();
+      if (left < split.examined) examined.outputs.push_back(std::move(outputs));
     });
     all = calibrator->result();
     if (!samples.has_more()) calibrator.reset();
   }
 
-  std::vector<Tensors> run(const Network& quantized) const {
+  std::vector<Tensors> run(const Network& quantized, std::span<const Tensors> inputs) const {
     const Session session(integer_model(quantized, kBandElements), {.where = network.name});
-    std::vector<Tensors> outputs(held_out.inputs.size());
-    tbb::parallel_for(size_t{0}, outputs.size(),
-                      [&](size_t i) { outputs[i] = session.run(held_out.inputs[i]); });
+    std::vector<Tensors> outputs(inputs.size());
+    tbb::parallel_for(size_t{0}, inputs.size(),
+                      [&](size_t i) { outputs[i] = session.run(inputs[i]); });
     return outputs;
   }
 
-  std::vector<OutputNoise> noise(const std::vector<Tensors>& outputs) const {
-    return held_out.meter.compare(held_out.outputs, outputs);
-  }
-
-  /// Of scales that the held-out samples had no part in.
+  /// Of scales that the held-out samples had no part in. A single sample has to test its own.
   std::vector<OutputNoise> held_out_noise(const WideOutputs& wide) const {
-    return noise(run(quantize(network, &before_held_out, wide)));
+    const size_t count = std::max<int64_t>(held_out, 1);
+    const Network trial = quantize(network, &before_held_out, wide);
+    return examined.meter.compare(std::span(examined.outputs).last(count),
+                                  run(trial, examined.inputs.last(count)));
   }
 };
 
@@ -76,7 +77,7 @@ struct Attempt {
   std::shared_ptr<Calibrated> source;
   Network network;
 
-  // Measured only where the outputs are poor.
+  // Of the examined samples. A large model gets them only where its outputs are poor.
   std::vector<Tensors> outputs;
   std::vector<OutputNoise> noise;
   std::vector<RoundingLoss> losses;
@@ -113,7 +114,7 @@ bool has_nan(const Tensor& tensor) {
 
 void refuse_nan(const Attempt& attempt) {
   for (const auto& [want, got] :
-       std::views::zip(attempt.source->held_out.outputs, attempt.outputs)) {
+       std::views::zip(attempt.source->examined.outputs, attempt.outputs)) {
     for (const auto& [name, tensor] : got) {
       if (!has_nan(tensor) || has_nan(want.at(name))) continue;
       throw Error(attempt.losses.empty() ? name : attempt.losses.front().reader,
@@ -144,27 +145,30 @@ class ClosedLoop {
     if (samples_.kept().empty()) {
       throw Error(network.name, "the calibration data has no samples", "give at least one");
     }
-    held_out_ = samples_.count_to_hold_out(network);
+    split_ = samples_.split(network);
     Attempt best;
     calibrate(best, std::move(network));
     std::vector<OutputNoise> noise;
     tbb::parallel_invoke([&] { noise = best.source->held_out_noise({}); }, [&] { quantize(best); });
-    if (worst(noise) < kGoodDecibels) {
-      if (repair(best, noise)) noise = best.source->held_out_noise(best.remedies.wide);
+    // A few held-out samples may miss a collapse, so a small model is examined on more.
+    if (split_.examined > std::max<int64_t>(split_.held_out, 1)) measure_outputs(best);
+    if (const double first = worst(best.noise.empty() ? noise : best.noise);
+        first < kGoodDecibels) {
+      if (repair(best, first)) noise = best.source->held_out_noise(best.remedies.wide);
       refuse_nan(best);
       warn_of_collapse(best, worst(best.noise.empty() ? noise : best.noise));
     }
     if (samples_.has_more()) add_other_samples(best);
     samples_.warn_of_constant_data();
     std::vector<Remedy> remedies = describe(best.remedies, best.network);
-    return {std::move(best.network), {std::move(noise), held_out_, std::move(remedies)}};
+    return {std::move(best.network), {std::move(noise), split_.held_out, std::move(remedies)}};
   }
 
  private:
   /// Values that hold infinity cannot be quantized at all, so they go to the host first.
   void calibrate(Attempt& attempt, FloatNetwork network) const {
     while (true) {
-      attempt.source = std::make_shared<Calibrated>(std::move(network), samples_, held_out_);
+      attempt.source = std::make_shared<Calibrated>(std::move(network), samples_, split_);
       const std::vector<ValueRef>& infinite = attempt.source->all.infinite;
       if (infinite.empty()) return;
       const Remedies before = attempt.remedies;
@@ -185,13 +189,14 @@ class ClosedLoop {
   }
 
   static void measure_outputs(Attempt& attempt) {
-    attempt.outputs = attempt.source->run(attempt.network);
-    attempt.noise = attempt.source->noise(attempt.outputs);
+    const References& examined = attempt.source->examined;
+    attempt.outputs = attempt.source->run(attempt.network, examined.inputs);
+    attempt.noise = examined.meter.compare(examined.outputs, attempt.outputs);
   }
 
   static void measure_losses(Attempt& attempt) {
     const Calibrated& source = *attempt.source;
-    attempt.losses = measure_rounding(source.network, attempt.network, source.all, source.held_out);
+    attempt.losses = measure_rounding(source.network, attempt.network, source.all, source.examined);
   }
 
   /// Adds remedies for the collapses or, if those have none, for the main causes at the edges.
@@ -208,12 +213,12 @@ class ClosedLoop {
     return remedies;
   }
 
-  /// Returns whether it found better. A round that gains nothing may still lead to one that does.
-  bool repair(Attempt& best, const std::vector<OutputNoise>& held_out_noise) const {
+  /// `first` is the worst output's figure. Returns whether it found better. A round that gains
+  /// nothing may still lead to one that does.
+  bool repair(Attempt& best, double first) const {
     measure_losses(best);
-    const double first = worst(held_out_noise);
     if (first > kWorstDecibels && next_remedies(best, first) == best.remedies) return false;
-    measure_outputs(best);
+    if (best.noise.empty()) measure_outputs(best);
     bool found = false;
     Attempt failed;
     const Attempt* last = &best;
@@ -251,7 +256,7 @@ class ClosedLoop {
 
   KeptSamples samples_;
   const Reimport& reimport_;
-  int64_t held_out_ = 0;
+  KeptSamples::Split split_;
 };
 
 }  // namespace

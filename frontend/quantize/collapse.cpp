@@ -16,17 +16,16 @@ namespace {
 constexpr double kSafeDecibels = 25;
 /// The estimate takes about this many of its rows.
 constexpr int64_t kSampledRows = 32;
-/// Float32 itself resolves little more than this share of a signal's power.
-constexpr double kLeastVariance = 1e-10;
 
 /// The sum of a value's channels' variances, or of their powers where the samples show no variance.
 double variation(const FloatGraph& graph, const GraphStatistics& statistics, ValueId id) {
-  const bool shown = shows_variation(graph.values[id].extent, statistics.samples);
-  double sum = 0;
+  double variance = 0, power = 0;
   for (const ChannelStatistics& channel : statistics.values[id].channels) {
-    sum += channel.variance + square(channel.mean) * (shown ? kLeastVariance : 1);
+    variance += channel.variance;
+    power += channel.variance + square(channel.mean);
   }
-  return sum;
+  const bool shown = shows_variation(graph.values[id].extent, statistics.samples);
+  return shown && variance > kConstantVariance * power ? variance : power;
 }
 
 /// Through a sum of products, rounding errors add up as their variances do.

@@ -30,15 +30,17 @@ KeptSamples::KeptSamples(Samples& source) : source_(source) {
   }
 }
 
-int64_t KeptSamples::count_to_hold_out(const FloatNetwork& network) const {
+KeptSamples::Split KeptSamples::split(const FloatNetwork& network) const {
   const int64_t count = std::ssize(kept_);
-  if (count == 1) return 0;
+  if (count == 1) return {.examined = 1};
   int64_t elements = 1;
   for (const FloatGraph& graph : graphs_of(network)) {
     for (const FloatValue& value : graph.values) elements += value.extent.size();
   }
-  const int64_t quick = std::min(kQuickElements / elements, count / kLeastSamplesForEach);
-  return std::max({int64_t{1}, count / kSamplesForEach, quick});
+  const int64_t quick = std::min(kQuickElements / elements, count);
+  const int64_t held_out = std::max(
+      {int64_t{1}, count / kSamplesForEach, std::min(quick, count / kLeastSamplesForEach)});
+  return {held_out, std::max(held_out, quick)};
 }
 
 std::optional<Tensors> KeptSamples::next() {

@@ -20,8 +20,12 @@ class KeptSamples final : public Samples {
   std::span<const Tensors> kept() const { return kept_; }
   bool has_more() const { return waiting_.has_value(); }
 
-  /// How many of the last kept samples should test the scales that the others set.
-  int64_t count_to_hold_out(const FloatNetwork& network) const;
+  /// Counts of the last kept samples.
+  struct Split {
+    int64_t held_out = 0;  // These test the scales that the others set.
+    int64_t examined = 0;  // These, which include them, are searched for collapses.
+  };
+  Split split(const FloatNetwork& network) const;
 
   std::optional<Tensors> next() override;
   std::optional<int64_t> count() const override { return std::nullopt; }

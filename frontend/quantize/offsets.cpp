@@ -27,19 +27,33 @@ bool is_far(const ChannelStatistics& channel) {
          square(channel.mean) > square(kFarDeviations) * channel.variance;
 }
 
+/// Whether an average's divisors count just the taps that are not padding.
+bool skips_padding(const std::vector<int32_t>& divisors, Window window, int64_t inputs) {
+  const auto counts_inside = [&](int64_t o) {
+    return divisors[o] == intersect(footprint({o, o + 1}, window), {0, inputs}).size();
+  };
+  return !divisors.empty() && window.dilation == 1 &&
+         std::ranges::all_of(std::views::iota(0Z, std::ssize(divisors)), counts_inside);
+}
+
 /// Padding stands for zero, which has no code beside an offset.
 bool can_read_offsets(const FloatLayer& layer, const Extent& out) {
   const auto stays_inside = [&](const auto& op) {
     return Range{0, layer.input.rows}.contains(footprint({0, out.rows}, op.y)) &&
            Range{0, layer.input.cols}.contains(footprint({0, out.cols}, op.x));
   };
-  return std::visit(Overloaded{[&](const FloatConv& conv) { return stays_inside(conv); },
-                               [](const Map&) { return true; },
-                               [&](const Pool& pool) { return pool.maximum || stays_inside(pool); },
-                               [](const Resample& r) {
-                                 return is_uniform(tap_totals(r.y)) && is_uniform(tap_totals(r.x));
-                               }},
-                    layer.op);
+  return std::visit(
+      Overloaded{[&](const FloatConv& conv) { return stays_inside(conv); },
+                 [](const Map&) { return true; },
+                 [&](const Pool& pool) {
+                   return pool.maximum || stays_inside(pool) ||
+                          (skips_padding(pool.row_divisors, pool.y, layer.input.rows) &&
+                           skips_padding(pool.col_divisors, pool.x, layer.input.cols));
+                 },
+                 [](const Resample& r) {
+                   return is_uniform(tap_totals(r.y)) && is_uniform(tap_totals(r.x));
+                 }},
+      layer.op);
 }
 
 /// An epilogue shifts before its slope and its product, and not after.

@@ -83,25 +83,29 @@ void OutputMeter::observe(const Tensors& outputs) {
   }
 }
 
-/// With few numbers in each channel, all get their mean variance. Where nothing varies, the size of
-/// the numbers is all that there is to go by.
+/// With few numbers in each channel, all get their mean variance. For a channel that is constant,
+/// its size is all that there is to go by.
 std::vector<double> OutputMeter::variances(size_t output) const {
-  std::vector<double> variances, powers;
+  std::vector<double> variances, sizes;
   double most = 0;
   for (const Moments& channel : channels_[output]) {
-    variances.push_back(channel.variance());
-    powers.push_back(channel.count > 0 ? square(channel.mean()) : 0);
+    const double power = channel.count > 0 ? square(channel.mean()) : 0;
+    const bool varies = channel.variance() > kConstantVariance * power;
+    variances.push_back(varies ? channel.variance() : 0);
+    sizes.push_back(varies ? 0 : power);
     most = std::max(most, channel.count);
   }
   const double largest = std::ranges::max(variances);
-  if (largest == 0) return std::vector(powers.size(), mean_of(powers));
+  if (largest == 0) return std::vector(sizes.size(), mean_of(sizes));
   if (most < kLeastObservations) return std::vector(variances.size(), mean_of(variances));
-  for (double& variance : variances) variance = std::max(variance, kLeastVariance * largest);
+  for (auto [variance, size] : std::views::zip(variances, sizes)) {
+    variance = std::max({variance, size, kLeastVariance * largest});
+  }
   return variances;
 }
 
-OutputNoise OutputMeter::compare(size_t output, const std::vector<Tensors>& want,
-                                 const std::vector<Tensors>& got) const {
+OutputNoise OutputMeter::compare(size_t output, std::span<const Tensors> want,
+                                 std::span<const Tensors> got) const {
   const TensorInfo& info = outputs_[output];
   NoiseMeter whole;
   std::vector<NoiseMeter> meters(channels_[output].size());
@@ -128,8 +132,8 @@ OutputNoise OutputMeter::compare(size_t output, const std::vector<Tensors>& want
   return {info.name, whole.decibels(), to_decibels(judged, ratios)};
 }
 
-std::vector<OutputNoise> OutputMeter::compare(const std::vector<Tensors>& want,
-                                              const std::vector<Tensors>& got) const {
+std::vector<OutputNoise> OutputMeter::compare(std::span<const Tensors> want,
+                                              std::span<const Tensors> got) const {
   std::vector<OutputNoise> noise;
   for (size_t i = 0; i < outputs_.size(); ++i) noise.push_back(compare(i, want, got));
   return noise;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,8 +21,8 @@ class OutputMeter {
   void observe(const Tensors& outputs);
 
   /// One for each output, from as many samples of both models.
-  std::vector<OutputNoise> compare(const std::vector<Tensors>& want,
-                                   const std::vector<Tensors>& got) const;
+  std::vector<OutputNoise> compare(std::span<const Tensors> want,
+                                   std::span<const Tensors> got) const;
 
  private:
   /// Sums about the first element, so that an offset cancels nothing.
@@ -32,8 +32,8 @@ class OutputMeter {
     double variance() const;
   };
   std::vector<double> variances(size_t output) const;
-  OutputNoise compare(size_t output, const std::vector<Tensors>& want,
-                      const std::vector<Tensors>& got) const;
+  OutputNoise compare(size_t output, std::span<const Tensors> want,
+                      std::span<const Tensors> got) const;
 
   std::vector<TensorInfo> outputs_;
   std::vector<std::vector<Moments>> channels_;  // By output.

@@ -78,7 +78,7 @@ def slices_of_an_offset_input(n):
 def pooled_and_cropped_before_standardising(n):
     x = n.slice(n.given(n.normal(3, 26, 24) * DEVIATIONS + MEANS), 2, 1, 25)
     x = n.op("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
-    x = n.op("AveragePool", x, kernel_shape=[2, 2])
+    x = n.op("AveragePool", x, kernel_shape=[2, 2], pads=[1, 1, 0, 0])
     x = n.op("Resize", x, "", n.const([1, 1, 2, 2]), mode="linear")
     return n.cnn(n.standardise(x, MEANS, DEVIATIONS), 3, 4)
 
@@ -171,6 +171,24 @@ def a_maximum_over_unmasked_points(n):
     x = n.conv(n.given(n.normal(4, 1, 24)), cout=16)
     x = n.op("Add", x, n.op("Mul", n.given(n.normal(1, 1, 24) > 0.5, "mask"), n.const(-1e9)))
     return n.dense(n.op("Flatten", n.op("GlobalMaxPool", x)), 16)
+
+
+@case("Log", "Add", "Softmax")
+def the_logarithm_of_a_mask(n):
+    legal = n.given((n.normal(10) > 0) | (np.arange(10) == 0), "legal")
+    return n.op("Softmax", n.op("Add", n.mlp(n.given(n.normal(16)), 16, 10), n.op("Log", legal)))
+
+
+@case("Min")
+def a_mask_as_a_ceiling(n):
+    ceiling = n.given(np.where(n.normal(10) > -0.5, 1e9, -1e9), "ceiling")
+    return n.op("Min", n.mlp(n.given(n.normal(16)), 16, 10), ceiling)
+
+
+@case("Sigmoid", "Log")
+def probabilities_and_their_logarithms(n):
+    scores = n.op("Sigmoid", n.cnn(n.given(n.normal(3, 16, 16)), 3, 4, gain=4))
+    return [scores, n.op("Log", scores)]
 
 
 @case("Exp", "ReduceSum", "Div")
