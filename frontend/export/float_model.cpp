@@ -33,14 +33,15 @@ class FloatWriter : public GraphWriter<FloatNetwork> {
 
   /// The layer up to its function.
   Name write_argument(const FloatLayer& layer, const Filter& filter = {}) {
-    const FloatEpilogue& tail = layer.epilogue;
+    const FloatEpilogue& epilogue = layer.epilogue;
     const Name input = read_input(layer, filter);
     Name v = std::visit([&](const auto& op) { return apply(layer, op, input); }, layer.op);
-    if (tail.combine != Combine::kNone) {
-      const Name r = affine(read_operand(layer, filter), tail.operand_gain, tail.operand_shift);
-      v = combine(tail.combine, v, r);
+    if (epilogue.combine != Combine::kNone) {
+      const Name r =
+          affine(read_operand(layer, filter), epilogue.operand_gain, epilogue.operand_shift);
+      v = combine(epilogue.combine, v, r);
     }
-    return clamp(by_channel("PRelu", v, tail.slope), tail.low, tail.high);
+    return clamp(by_channel("PRelu", v, epilogue.slope), epilogue.low, epilogue.high);
   }
 
   Name write_result(const FloatLayer& layer, Name v) {
@@ -70,26 +71,26 @@ class FloatWriter : public GraphWriter<FloatNetwork> {
   }
 
  private:
-  // Each of these includes the tail's gain and shift.
+  // Each of these includes the epilogue's gain and shift.
 
   Name apply(const FloatLayer& layer, const FloatConv& conv, const Name& input) {
-    const FloatEpilogue& tail = layer.epilogue;
+    const FloatEpilogue& epilogue = layer.epilogue;
     const Extent& out = region().output;
     const Shape shape = weights_shape(conv);
     const Frame window = frame(region(), conv.y, conv.x);
     if (conv.groups == 1 && covers_input(layer, conv.y, conv.x)) {
       const Name matrix = weights(conv, {out.channels, element_count(shape) / out.channels}, false);
       const Name y = op("Gemm", {reshape(input, {out.images, -1}), matrix}, {{"transB", 1}});
-      return affine(reshape(y, {out.images, out.channels, 1, 1}), tail.gain, tail.shift);
+      return affine(reshape(y, {out.images, out.channels, 1, 1}), epilogue.gain, epilogue.shift);
     }
     std::vector<Name> inputs{crop(input, region(), window),
                              weights(conv, shape, packs_weights(layer, conv))};
-    const bool biased = tail.gain.empty() && !tail.shift.empty();
-    if (biased) inputs.push_back(constant(tail.shift, {out.channels}));
+    const bool biased = epilogue.gain.empty() && !epilogue.shift.empty();
+    if (biased) inputs.push_back(constant(epilogue.shift, {out.channels}));
     std::vector<Attribute> attributes = window_attributes(conv.y, conv.x, window.pads);
     attributes.push_back({"group", conv.groups});
     const Name y = op("Conv", inputs, attributes);
-    return biased ? y : affine(y, tail.gain, tail.shift);
+    return biased ? y : affine(y, epilogue.gain, epilogue.shift);
   }
 
   Name apply(const FloatLayer& layer, const Map& /*map*/, const Name& input) {

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "frontend/lower/fusion.h"
 #include "frontend/lower/operators.h"
-#include "frontend/lower/tail.h"
 
 namespace cimc::inline frontend::importer {
 namespace {
@@ -68,24 +68,24 @@ std::optional<std::vector<float>> constant_by_channel(const Lowering& l, const V
 
 /// How well a view's layer suits a combining step. The latest is best: its operand is there
 /// already.
-std::pair<int32_t, int32_t> fitness(const Draft& draft, const View& view) {
-  const std::optional<Draft::Cover> open = draft.open_cover(view);
-  if (!open || !can_combine(draft.layers[draft.values[open->value].layer])) return {-1, -1};
-  return {draft.values[open->value].stage, draft.values[open->value].layer};
+std::pair<int32_t, int32_t> fitness(const GraphBuilder& builder, const View& view) {
+  const std::optional<GraphBuilder::Cover> open = builder.open_cover(view);
+  if (!open || !can_combine(builder.layers[builder.values[open->value].layer])) return {-1, -1};
+  return {builder.values[open->value].stage, builder.values[open->value].layer};
 }
 
-/// combine(a, b * gain), in the tail of a's layer or of b's.
-View combine_views(Draft& draft, Combine combine, View a, View b, float gain) {
-  if (combine != Combine::kDiv && fitness(draft, b) > fitness(draft, a)) {
+/// combine(a, b * gain), in the epilogue of a's layer or of b's.
+View combine_views(GraphBuilder& builder, Combine combine, View a, View b, float gain) {
+  if (combine != Combine::kDiv && fitness(builder, b) > fitness(builder, a)) {
     std::swap(a, b);
-    a = scale_and_shift(draft, a, {std::exchange(gain, 1)}, {0});
+    a = scale_and_shift(builder, a, {std::exchange(gain, 1)}, {0});
   }
-  const auto step = [&](DraftLayer& layer, std::span<const int32_t> places) {
+  const auto step = [&](PendingLayer& layer, std::span<const int32_t> places) {
     return append_combine(layer, combine, pick(b.channels, places), gain);
   };
-  if (draft.try_edit(a, false, step)) return a;
-  a = draft.add_channelwise(Map{}, a, a.layout);
-  draft.try_edit(a, false, step);
+  if (builder.try_edit(a, false, step)) return a;
+  a = builder.add_channelwise(Map{}, a, a.layout);
+  builder.try_edit(a, false, step);
   return a;
 }
 
@@ -94,11 +94,11 @@ View combine_tensor(Lowering& l, Combine combine, View view, const Shape& shape,
   std::optional<std::vector<float>> terms = constant_by_channel(l, view, shape, other);
   if (!terms || combine == Combine::kMin || combine == Combine::kMax) {
     View operand = broadcast_view(l, other, view.layout, shape);
-    return combine_views(l.draft, combine, std::move(view), std::move(operand), gain);
+    return combine_views(l.builder, combine, std::move(view), std::move(operand), gain);
   }
   for (float& term : *terms) term = combine == Combine::kDiv ? 1 / term : term * gain;
-  if (combine == Combine::kAdd) return scale_and_shift(l.draft, std::move(view), {1}, *terms);
-  return scale_and_shift(l.draft, std::move(view), *terms, {0});
+  if (combine == Combine::kAdd) return scale_and_shift(l.builder, std::move(view), {1}, *terms);
+  return scale_and_shift(l.builder, std::move(view), *terms, {0});
 }
 
 /// The input whose layout the result takes: a full-sized one, on the accelerator if there is one.
@@ -117,7 +117,7 @@ std::optional<size_t> leading_input(const Lowering& l, const Node& node) {
 /// The tensor, with a pending move between channels and pixels done unless its layer is still open.
 View view_to_edit(Lowering& l, TensorId id) {
   View view = l.view(id);
-  return l.draft.open_cover(view) ? view : l.tidy_view(id);
+  return l.builder.open_cover(view) ? view : l.tidy_view(id);
 }
 
 Combine combine_of(const Node& node) {
@@ -141,7 +141,8 @@ std::optional<std::vector<float>> by_channel(const View& view, const Shape& shap
   return pick(stored, spread->places);
 }
 
-View scale_and_shift(Draft& draft, View view, std::vector<float> gain, std::vector<float> shift) {
+View scale_and_shift(GraphBuilder& builder, View view, std::vector<float> gain,
+                     std::vector<float> shift) {
   if (gain == std::vector{1.0F} && shift == std::vector{0.0F}) return view;
   for (std::vector<float>* terms : {&gain, &shift}) {
     if (!std::ranges::all_of(*terms, [](float term) { return std::isfinite(term); })) {
@@ -149,7 +150,7 @@ View scale_and_shift(Draft& draft, View view, std::vector<float> gain, std::vect
     }
     terms->resize(view.channels.size(), terms->front());
   }
-  return draft.edit(std::move(view), [&](DraftLayer& layer, std::span<const int32_t> places) {
+  return builder.edit(std::move(view), [&](PendingLayer& layer, std::span<const int32_t> places) {
     return append_affine(layer, pick(gain, places), pick(shift, places));
   });
 }
@@ -178,13 +179,13 @@ void lower_arithmetic(Lowering& l, const Node& node) {
   }
   if (first != leader) view = broadcast_view(l, node.inputs[first], view.layout, shape);
 
-  if (node.is("Sub") && first == 1) view = scale_and_shift(l.draft, view, {-1}, {0});
+  if (node.is("Sub") && first == 1) view = scale_and_shift(l.builder, view, {-1}, {0});
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const float gain = node.is("Sub") && i == 1 ? -1 : 1;
     if (i != first) view = combine_tensor(l, combine, std::move(view), shape, node.inputs[i], gain);
   }
   if (node.is("Mean")) {
-    view = scale_and_shift(l.draft, view, {1.0F / static_cast<float>(node.inputs.size())}, {0});
+    view = scale_and_shift(l.builder, view, {1.0F / static_cast<float>(node.inputs.size())}, {0});
   }
   l.define(node.outputs[0], std::move(view));
 }
@@ -216,7 +217,7 @@ void lower_batch_norm(Lowering& l, const Node& node) {
     view = l.require_view(node.inputs[0], default_layout(shape, 1));
   }
   l.define(node.outputs[0],
-           scale_and_shift(l.draft, view, by_channel(view, shape, per_channel, gain).value(),
+           scale_and_shift(l.builder, view, by_channel(view, shape, per_channel, gain).value(),
                            by_channel(view, shape, per_channel, shift).value()));
 }
 
@@ -227,7 +228,7 @@ void lower_prelu(Lowering& l, const Node& node) {
   const auto slopes = constant_by_channel(l, view, l.shape(node.inputs[0]), given);
   if (!slopes) refuse("its slopes differ between pixels");
   l.define(node.outputs[0],
-           l.draft.edit(view, [&](DraftLayer& layer, std::span<const int32_t> places) {
+           l.builder.edit(view, [&](PendingLayer& layer, std::span<const int32_t> places) {
              return append_slope(layer, pick(*slopes, places));
            }));
 }

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int32_t kNever = std::numeric_limits<int32_t>::max();
 
-std::vector<ValueId> values_read(const DraftLayer& layer) {
+std::vector<ValueId> values_read(const PendingLayer& layer) {
   llvm::SetVector<ValueId> read;
   for (const Channel& channel : llvm::concat<const Channel>(layer.input, layer.operand)) {
     read.insert(channel.value);
@@ -28,11 +28,11 @@ std::vector<ValueId> values_read(const DraftLayer& layer) {
 ///
 /// Depth first, so each branch is finished before the next begins and tensors live briefly. The
 /// longest branch goes first, which leaves a shortcut's layer next to its reader.
-std::vector<ValueId> order_values(const Draft& draft) {
-  std::vector<std::vector<ValueId>> reads(draft.values.size());
+std::vector<ValueId> order_values(const GraphBuilder& builder) {
+  std::vector<std::vector<ValueId>> reads(builder.values.size());
   std::vector<ValueId> outputs;
-  for (const auto [id, value] : std::views::enumerate(draft.values)) {
-    if (value.layer != kAbsent) reads[id] = values_read(draft.layers[value.layer]);
+  for (const auto [id, value] : std::views::enumerate(builder.values)) {
+    if (value.layer != kAbsent) reads[id] = values_read(builder.layers[value.layer]);
     if (!value.outputs.empty()) outputs.push_back(static_cast<ValueId>(id));
   }
   const auto depth_first = [&] {
@@ -67,10 +67,10 @@ std::vector<ValueId> order_values(const Draft& draft) {
 /// Makes the Graphs of all stages. A value that a later Graph reads travels as a named tensor.
 class GraphCutter {
  public:
-  explicit GraphCutter(Lowering& l) : l_(l), order_(order_values(l.draft)) {
+  explicit GraphCutter(Lowering& l) : l_(l), order_(order_values(l.builder)) {
     for (const ValueId id : order_) {
       if (values_[id].layer == kAbsent) continue;
-      for (const ValueId read : values_read(l.draft.layers[values_[id].layer])) {
+      for (const ValueId read : values_read(l.builder.layers[values_[id].layer])) {
         if (values_[read].layer != kAbsent && values_[read].stage != values_[id].stage) carry(read);
       }
     }
@@ -85,7 +85,7 @@ class GraphCutter {
 
  private:
   void carry(ValueId id) {
-    DraftValue& value = values_[id];
+    PendingValue& value = values_[id];
     if (!value.outputs.empty()) return;
     const Extent& e = value.value.extent;
     const TensorInfo tensor{l_.source[l_.source.add_tensor(value.value.name + "/carried")].name,
@@ -99,46 +99,46 @@ class GraphCutter {
     FloatGraph& graph = graphs_[stage];
     const auto [entry, added] = local_ids_.try_emplace({id, stage}, graph.values.size());
     if (!added) return entry->second;
-    const DraftValue& draft = values_[id];
-    FloatValue& value = graph.values.emplace_back(draft.value);
+    const PendingValue& pending = values_[id];
+    FloatValue& value = graph.values.emplace_back(pending.value);
     if (!value.source) value.source_channels.clear();
-    if (const std::optional<Coding> coding = draft.coding()) {
+    if (const std::optional<Coding> coding = pending.coding()) {
       value.given = {std::vector(value.extent.channels, coding->scale), coding->zero};
     }
     const auto add_port = [&](std::vector<Port>& ports, const Edge& edge) {
       ports.push_back({entry->second, edge});
       ports.back().edge.quantization = value.given;
     };
-    if (draft.input) {
-      add_port(graph.inputs, *draft.input);
-    } else if (draft.layer != kAbsent && draft.stage != stage) {
-      add_port(graph.inputs, draft.outputs.front());
+    if (pending.input) {
+      add_port(graph.inputs, *pending.input);
+    } else if (pending.layer != kAbsent && pending.stage != stage) {
+      add_port(graph.inputs, pending.outputs.front());
     } else {
-      for (const Edge& edge : draft.outputs) add_port(graph.outputs, edge);
+      for (const Edge& edge : pending.outputs) add_port(graph.outputs, edge);
     }
     return entry->second;
   }
 
   void add_layer(ValueId output) {
     const int32_t stage = values_[output].stage;
-    DraftLayer& draft = l_.draft.layers[values_[output].layer];
-    FloatLayer layer = std::move(draft.layer);
-    layer.input.parts = to_parts(draft.input);
-    if (!draft.operand.empty()) {
+    PendingLayer& pending = l_.builder.layers[values_[output].layer];
+    FloatLayer layer = std::move(pending.layer);
+    layer.input.parts = to_parts(pending.input);
+    if (!pending.operand.empty()) {
       const Extent& extent = values_[output].value.extent;
-      layer.operand = {to_parts(draft.operand), extent.rows, extent.cols};
+      layer.operand = {to_parts(pending.operand), extent.rows, extent.cols};
     }
     for (Part& part : llvm::concat<Part>(layer.input.parts, layer.operand.parts)) {
       part.value = local(part.value, stage);
     }
     layer.output = local(output, stage);
-    if (!draft.function.empty())
-      layer.epilogue.function = write_function(l_.source, draft.function);
+    if (!pending.function.empty())
+      layer.epilogue.function = write_function(l_.source, pending.function);
     graphs_[stage].layers.push_back(std::move(layer));
   }
 
   Lowering& l_;
-  std::deque<DraftValue>& values_ = l_.draft.values;
+  std::deque<PendingValue>& values_ = l_.builder.values;
   std::vector<ValueId> order_;
   std::map<int32_t, FloatGraph> graphs_;
   llvm::DenseMap<std::pair<ValueId, int32_t>, ValueId> local_ids_;

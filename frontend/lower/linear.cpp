@@ -71,7 +71,7 @@ bool fit_scales(std::span<const float> weights, std::span<const float> scales) {
 /// Adds the layer, with its input channels in the order that is cheapest to feed and its weights to
 /// match. The result lies channels first.
 View add_conv(Lowering& l, const Node& node, Plane plane, int64_t groups, const Filters& filters) {
-  plane = without_padding(l.draft, std::move(plane));
+  plane = without_padding(l.builder, std::move(plane));
   FloatConv conv{.y = plane.y.window, .x = plane.x.window, .groups = groups};
   const Channels channels = std::exchange(plane.view.channels, {});
   const int64_t group_inputs = std::ssize(channels) / groups;
@@ -101,9 +101,9 @@ View add_conv(Lowering& l, const Node& node, Plane plane, int64_t groups, const 
   }
 
   const Extent extent = plane.output(filters.outputs);
-  const ValueId id = l.draft.add_layer(std::move(conv), plane.view, extent);
-  l.draft.layers.back().layer.macs = count_macs(l.source, node);
-  View result = l.draft.whole(id, channels_first(extent));
+  const ValueId id = l.builder.add_layer(std::move(conv), plane.view, extent);
+  l.builder.layers.back().layer.macs = count_macs(l.source, node);
+  View result = l.builder.whole(id, channels_first(extent));
   for (int32_t i = 0; i < filters.outputs; ++i) result.channels[sources[i]] = {id, i};
   return result;
 }
@@ -228,7 +228,7 @@ void lower_conv(Lowering& l, const Node& node) {
   View result = add_conv(l, node, std::move(plane), groups,
                          {weights.elements(), shape[0], length, count_to(length), weights.scales});
   if (node.input(2) != kAbsent) {
-    result = scale_and_shift(l.draft, result, {1}, l.source.floats(node.inputs[2]));
+    result = scale_and_shift(l.builder, result, {1}, l.source.floats(node.inputs[2]));
   }
   l.define(node.outputs[0], std::move(result));
 }
@@ -264,12 +264,12 @@ void lower_conv_transpose(Lowering& l, const Node& node) {
   Shape shape{images, groups * per_group, y.size(), x.size()};
   if (node.input(2) != kAbsent) {
     const auto bias = by_channel(result, shape, {shape[1], 1, 1}, l.source.floats(node.inputs[2]));
-    result = scale_and_shift(l.draft, result, {1}, bias.value());
+    result = scale_and_shift(l.builder, result, {1}, bias.value());
   }
   if (y.size() != plane.y.output || x.size() != plane.x.output) {
     const Layout upright = channels_first({images, y.size(), x.size(), shape[1]});
-    result = rearrange(l.draft, result, upright).value();
-    result = take(l.draft, take(l.draft, result, shape, 2, y.kept), shape, 3, x.kept);
+    result = rearrange(l.builder, result, upright).value();
+    result = take(l.builder, take(l.builder, result, shape, 2, y.kept), shape, 3, x.kept);
   }
   l.define(node.outputs[0], std::move(result));
 }
@@ -320,7 +320,7 @@ void lower_matmul(Lowering& l, const Node& node) {
   (*axes)[product.depth_axis] = {{outputs, Axis::kChannel}};
   if (product.swaps_result) std::ranges::reverse(*axes);
   result.layout = simplified(join(*axes));
-  result = scale_and_shift(l.draft, result, {node.real("alpha", 1)}, {0});
+  result = scale_and_shift(l.builder, result, {node.real("alpha", 1)}, {0});
   if (node.input(2) != kAbsent) {
     result = add_tensor(l, result, l.shape(node.outputs[0]), node.inputs[2], node.real("beta", 1));
   }

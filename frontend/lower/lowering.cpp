@@ -92,10 +92,10 @@ View Lowering::tidy_view(TensorId id, size_t readers) {
 
 std::optional<View> Lowering::try_view(TensorId id, const Layout& layout, size_t readers) {
   if (!on_accelerator(id)) return enter(id, layout);
-  const size_t layers = draft.layers.size();
+  const size_t layers = builder.layers.size();
   const View before = view(id, readers);
-  std::optional<View> after = rearrange(draft, before, layout);
-  if (!after || draft.layers.size() == layers) return after;
+  std::optional<View> after = rearrange(builder, before, layout);
+  if (!after || builder.layers.size() == layers) return after;
   define(id, *after);  // Other readers will want the same.
   return view(id, readers);
 }
@@ -108,23 +108,23 @@ View Lowering::require_view(TensorId id, const Layout& layout) {
   places_.resize(source.tensors.size());
   run_on_host({.name = source[copy].name, .op = "Identity", .inputs = {id}, .outputs = {copy}},
               fmt::format("'{}' needs a layout of '{}' that the accelerator cannot make",
-                          draft.origin.name, source[id].name));
+                          builder.origin.name, source[id].name));
   const View& before = *places_[id].view;
-  const std::optional<Draft::Cover> whole = draft.cover(before);
-  places_[copy].host_view->coding = whole ? draft.values[whole->value].coding() : before.coding;
+  const std::optional<GraphBuilder::Cover> whole = builder.cover(before);
+  places_[copy].host_view->coding = whole ? builder.values[whole->value].coding() : before.coding;
   return enter(copy, layout);
 }
 
 void Lowering::define(TensorId id, View view) {
   const SourceTensor& tensor = source[id];
-  const std::optional<Draft::Cover> whole = draft.cover(view);
-  if (whole && draft.values[whole->value].layer != kAbsent) {
-    FloatValue& value = draft.values[whole->value].value;
-    // A tensor of the value's own codes serves as its twin until one of real numbers comes.
-    const bool has_twin = value.source && is_float(value.source->tensor.type);
-    const bool holds_codes = view.coding && view.coding == draft.values[whole->value].coding();
-    if (!has_twin) value.name = tensor.name;
-    if (!has_twin && tensor.original && (is_float(tensor.type) || holds_codes)) {
+  const std::optional<GraphBuilder::Cover> whole = builder.cover(view);
+  if (whole && builder.values[whole->value].layer != kAbsent) {
+    FloatValue& value = builder.values[whole->value].value;
+    // A tensor of the value's own codes serves as its source until one of real numbers comes.
+    const bool has_source = value.source && is_float(value.source->tensor.type);
+    const bool holds_codes = view.coding && view.coding == builder.values[whole->value].coding();
+    if (!has_source) value.name = tensor.name;
+    if (!has_source && tensor.original && (is_float(tensor.type) || holds_codes)) {
       value.source = make_edge(tensor.info(), view.layout);
       value.source_channels = whole->places;
       if (std::ranges::is_sorted(whole->places)) value.source_channels.clear();
@@ -136,7 +136,7 @@ void Lowering::define(TensorId id, View view) {
 View Lowering::enter(TensorId id, const Layout& layout) {
   if (source.is_constant(id)) {
     if (!is_float(source[id].type)) refuse("it joins constant integers");
-    return draft.add_constant(source[id].name, Floats(source[id]).span(), layout);
+    return builder.add_constant(source[id].name, Floats(source[id]).span(), layout);
   }
   HostView from = *host_view(id);
   if (!root_layout(from, layout)) {
@@ -150,18 +150,18 @@ View Lowering::enter(TensorId id, const Layout& layout) {
 
   std::vector<ValueId>& entered = places_[from.root].entered;
   auto known = std::ranges::find_if(entered, [&](ValueId value) {
-    const Edge& other = *draft.values[value].input;
+    const Edge& other = *builder.values[value].input;
     return other.view == edge.view && other.order == edge.order && other.extent == edge.extent &&
-           draft.values[value].given == from.coding;
+           builder.values[value].given == from.coding;
   });
   if (known == entered.end()) {
-    known = entered.insert(known, draft.add_value(edge.tensor.name, edge.extent));
-    DraftValue& value = draft.values[*known];
+    known = entered.insert(known, builder.add_value(edge.tensor.name, edge.extent));
+    PendingValue& value = builder.values[*known];
     value.input = edge;
     value.given = from.coding;
     value.stage = *places_[from.root].named_from;
   }
-  View result = draft.whole(*known, layout);
+  View result = builder.whole(*known, layout);
   if (is_byte(source[id].type)) result.coding = from.coding;
   return result;
 }
@@ -169,17 +169,17 @@ View Lowering::enter(TensorId id, const Layout& layout) {
 void Lowering::leave(TensorId id) {
   View held = *places_[id].view;
   const auto is_a_layers_output = [&] {
-    const std::optional<Draft::Cover> whole = draft.cover(held);
+    const std::optional<GraphBuilder::Cover> whole = builder.cover(held);
     return whole && std::ranges::is_sorted(whole->places) &&
-           draft.values[whole->value].layer != kAbsent;
+           builder.values[whole->value].layer != kAbsent;
   };
   if (!is_a_layers_output()) held = with_channels_in_order(held);
   if (!is_a_layers_output()) {
-    const Draft::Origin origin = std::exchange(draft.origin, {source[id].name, "Copy"});
-    held.channels = draft.whole(draft.add_layer(Map{}, held, held.extent()), {}).channels;
-    draft.origin = origin;
+    const GraphBuilder::Origin origin = std::exchange(builder.origin, {source[id].name, "Copy"});
+    held.channels = builder.whole(builder.add_layer(Map{}, held, held.extent()), {}).channels;
+    builder.origin = origin;
   }
-  DraftValue& value = draft.values[held.channels.front().value];
+  PendingValue& value = builder.values[held.channels.front().value];
   if (held.coding) value.given = held.coding;
   value.outputs.push_back(make_edge(source[id].info(), held.layout));
   places_[id].named_from = value.stage + 1;
@@ -201,7 +201,7 @@ int32_t Lowering::ready_for_host(TensorId id) const {
   if (!on_accelerator(id)) return host_stage(id).value_or(0);
   int32_t stage = 0;
   for (const Channel& channel : places_[id].view->channels) {
-    stage = std::max(stage, draft.values[channel.value].stage);
+    stage = std::max(stage, builder.values[channel.value].stage);
   }
   return stage + 1;
 }

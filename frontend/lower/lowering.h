@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/lower/draft.h"
+#include "frontend/lower/builder.h"
 
 namespace cimc::inline frontend::importer {
 
@@ -36,7 +36,7 @@ class Lowering {
 
   SourceGraph& source;
   const bool with_weights;
-  Draft draft;
+  GraphBuilder builder;
   std::vector<HostNode> host_nodes;
   std::vector<bool> settled;  // By node: it is lowered already, or bound for the host.
 

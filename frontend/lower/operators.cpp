@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::string_view kArrays = "a layer on the arrays";
 constexpr std::string_view kPool = "a pool";
-constexpr std::string_view kTail = "part of a layer's epilogue";
+constexpr std::string_view kEpilogue = "part of a layer's epilogue";
 constexpr std::string_view kTable = "a table in a layer's epilogue";
 constexpr std::string_view kAddressing = "addressing";
 constexpr std::string_view kPicking = "addressing on channels; a resample on rows and columns";
@@ -23,7 +23,7 @@ constexpr std::string_view kOneScale = "int8 or uint8, with one constant scale";
 constexpr std::string_view kNotBatch = "constant arguments; not along the batch";
 
 constexpr Operator arithmetic(std::string_view op) {
-  return {op, lower_arithmetic, Role::kLight, false, kTail, kBroadcast};
+  return {op, lower_arithmetic, Role::kLight, false, kEpilogue, kBroadcast};
 }
 constexpr Operator table(std::string_view op, std::string_view limits = "") {
   return {op, lower_pointwise, Role::kLight, false, kTable, limits};
@@ -50,7 +50,8 @@ constexpr Operator kOperators[] = {
     {"Resize", lower_resize, Role::kAnchor, true, "a resample",
      "nearest or linear on one or two spatial axes; no cropping or antialiasing"},
 
-    {"BatchNormalization", lower_batch_norm, Role::kAnchor, false, kTail, "constant statistics"},
+    {"BatchNormalization", lower_batch_norm, Role::kAnchor, false, kEpilogue,
+     "constant statistics"},
     arithmetic("Add"),
     arithmetic("Sub"),
     arithmetic("Mul"),
@@ -59,12 +60,12 @@ constexpr Operator kOperators[] = {
     arithmetic("Max"),
     arithmetic("Sum"),
     arithmetic("Mean"),
-    {"Relu", lower_pointwise, Role::kAnchor, false, kTail, ""},
-    {"Clip", lower_pointwise, Role::kLight, false, kTail, "constant bounds"},
-    {"LeakyRelu", lower_pointwise, Role::kLight, false, kTail, ""},
-    {"PRelu", lower_prelu, Role::kLight, false, kTail, "one constant slope for each channel"},
-    {"HardSigmoid", lower_pointwise, Role::kLight, false, kTail, ""},
-    {"Neg", lower_pointwise, Role::kLight, false, kTail, ""},
+    {"Relu", lower_pointwise, Role::kAnchor, false, kEpilogue, ""},
+    {"Clip", lower_pointwise, Role::kLight, false, kEpilogue, "constant bounds"},
+    {"LeakyRelu", lower_pointwise, Role::kLight, false, kEpilogue, ""},
+    {"PRelu", lower_prelu, Role::kLight, false, kEpilogue, "one constant slope for each channel"},
+    {"HardSigmoid", lower_pointwise, Role::kLight, false, kEpilogue, ""},
+    {"Neg", lower_pointwise, Role::kLight, false, kEpilogue, ""},
     {"HardSwish", lower_pointwise, Role::kAnchor, false, kTable, ""},
     table("Abs"),
     table("Atan"),

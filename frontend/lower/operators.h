@@ -52,7 +52,7 @@ struct Plane {
 };
 Plane find_plane(Lowering& l, const Node& node);
 /// Reads past a zero Pad that made the plane, and pads the windows instead.
-Plane without_padding(const Draft& draft, Plane plane);
+Plane without_padding(const GraphBuilder& builder, Plane plane);
 
 // resize.cpp
 void lower_resize(Lowering& l, const Node& node);
@@ -70,14 +70,16 @@ void lower_gather(Lowering& l, const Node& node);
 void lower_pad(Lowering& l, const Node& node);
 void lower_repeat(Lowering& l, const Node& node);
 /// Picks `indices` along one axis of `shape`, and updates it. An index of -1 gives zeros.
-View take(Draft& draft, View view, Shape& shape, int64_t axis, std::span<const int64_t> indices);
+View take(GraphBuilder& builder, View view, Shape& shape, int64_t axis,
+          std::span<const int64_t> indices);
 
 // arithmetic.cpp
 void lower_arithmetic(Lowering& l, const Node& node);
 void lower_batch_norm(Lowering& l, const Node& node);
 void lower_prelu(Lowering& l, const Node& node);
 /// view * gain + shift, each with one entry, or one for each place along the view's channels.
-View scale_and_shift(Draft& draft, View view, std::vector<float> gain, std::vector<float> shift);
+View scale_and_shift(GraphBuilder& builder, View view, std::vector<float> gain,
+                     std::vector<float> shift);
 /// view + addend * gain, where the addend broadcasts to the view's `shape`.
 View add_tensor(Lowering& l, View view, const Shape& shape, TensorId addend, float gain);
 /// The entry for each place along the view's channels, if `elements` differ in no other way.

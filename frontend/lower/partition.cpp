@@ -66,10 +66,10 @@ bool joins_unlike(Lowering& l, const Node& node) {
   const View view = l.view(node.outputs[0]);
   const std::vector<Part> parts = to_parts(view.channels);
   const auto is_rectified = [&](const Part& part) {
-    const int32_t layer = l.draft.values[part.value].layer;
-    return layer != kAbsent && l.draft.layers[layer].function.empty() &&
-           l.draft.layers[layer].layer.epilogue.low == 0 &&
-           l.draft.layers[layer].layer.epilogue.high > 1;
+    const int32_t layer = l.builder.values[part.value].layer;
+    return layer != kAbsent && l.builder.layers[layer].function.empty() &&
+           l.builder.layers[layer].layer.epilogue.low == 0 &&
+           l.builder.layers[layer].layer.epilogue.high > 1;
   };
   return !view.coding && !llvm::all_equal(parts | std::views::transform(&Part::value)) &&
          !std::ranges::all_of(parts, is_rectified);
@@ -86,11 +86,11 @@ void lower_node(Lowering& l, const Node& node, Placement& placement) {
   if (may_follow && follows_host(l, node, placement.host_bound)) {
     refuse("it follows a host operator, where it stays in float and saves a crossing");
   }
-  const size_t values = l.draft.values.size();
-  l.draft.origin = {node.name, node.op};
+  const size_t values = l.builder.values.size();
+  l.builder.origin = {node.name, node.op};
   op->lower(l, node);
-  placement.rounds = std::any_of(l.draft.values.begin() + values, l.draft.values.end(),
-                                 [](const DraftValue& value) { return !value.input; });
+  placement.rounds = std::any_of(l.builder.values.begin() + values, l.builder.values.end(),
+                                 [](const PendingValue& value) { return !value.input; });
   placement.joins_unlike = joins_unlike(l, node);
 }
 
@@ -124,7 +124,7 @@ void lower_all(Lowering& l, Placements& placements) {
 }
 
 /// Moves to the host the light nodes that would only add a rounding on their way there.
-void keep_tails_in_float(const SourceGraph& source, Placements& placements) {
+void keep_last_nodes_in_float(const SourceGraph& source, Placements& placements) {
   std::vector<bool> ends(source.nodes.size());  // No layer that must be one comes after it.
   for (NodeId id = std::ssize(source.nodes) - 1; id >= 0; --id) {
     const Node& node = source.nodes[id];
@@ -165,7 +165,7 @@ FloatNetwork partition(SourceGraph& source, const ImportOptions& options) {
     before = count_accelerated();
     Lowering trial(source, /*with_weights=*/false);
     lower_all(trial, placements);
-    keep_tails_in_float(source, placements);
+    keep_last_nodes_in_float(source, placements);
   }
   Lowering lowering(source, /*with_weights=*/!options.timing_only);
   lower_all(lowering, placements);

@@ -1,4 +1,4 @@
-// Any nodes that make one tensor from another, element by element, are one step of a tail:
+// Any nodes that make one tensor from another, element by element, are one step of an epilogue:
 // HardSwish as one node or four, SiLU, GELU in any spelling.
 
 #include <fmt/format.h>
@@ -11,8 +11,8 @@
 #include <ranges>
 #include <set>
 
+#include "frontend/lower/fusion.h"
 #include "frontend/lower/operators.h"
-#include "frontend/lower/tail.h"
 #include "frontend/source/onnx_io.h"
 
 namespace cimc::inline frontend::importer {
@@ -94,7 +94,7 @@ Stretch find_stretch(const Lowering& l, NodeId start, TensorId input) {
   refuse("its result is not a real number");
 }
 
-/// clamp(leaky(x * gain + shift)), which a tail computes without a table.
+/// clamp(leaky(x * gain + shift)), which an epilogue computes without a table.
 struct Ramp {
   float gain = 1, shift = 0;
   std::optional<float> slope;
@@ -133,7 +133,7 @@ std::optional<Ramp> as_ramp(const SourceGraph& source, const Node& node) {
 }
 
 /// A ramp has a slope or an affine step but never both, and a clamp fits wherever those do.
-bool append_ramp(DraftLayer& layer, const Ramp& ramp, size_t channels) {
+bool append_ramp(PendingLayer& layer, const Ramp& ramp, size_t channels) {
   if (ramp.slope) return append_slope(layer, std::vector(channels, *ramp.slope));
   return layer.function.empty() &&
          append_affine(layer, std::vector(channels, ramp.gain),
@@ -159,10 +159,10 @@ void lower_pointwise(Lowering& l, const Node& node) {
   if (ramp) stretch = {{start}, input, node.outputs[0]};
 
   View view = l.view(input, reads);
-  if (!l.draft.open_cover(view)) view = l.tidy_view(input, reads);
+  if (!l.builder.open_cover(view)) view = l.tidy_view(input, reads);
   for (const NodeId id : stretch.nodes | std::views::drop(1))
-    l.draft.origin.op += "+" + l.source.nodes[id].op;
-  view = l.draft.edit(view, [&](DraftLayer& layer, std::span<const int32_t> places) {
+    l.builder.origin.op += "+" + l.source.nodes[id].op;
+  view = l.builder.edit(view, [&](PendingLayer& layer, std::span<const int32_t> places) {
     if (!ramp || !append_ramp(layer, *ramp, places.size())) layer.function.push_back(stretch);
     return true;
   });

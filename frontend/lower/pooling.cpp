@@ -32,11 +32,11 @@ bool has_empty_window(const Plane& plane) {
          std::ranges::contains(count_taps(plane.x, false), 0);
 }
 
-bool is_never_negative(const Draft& draft, const View& view) {
+bool is_never_negative(const GraphBuilder& builder, const View& view) {
   return std::ranges::all_of(to_parts(view.channels), [&](const Part& part) {
-    const int32_t layer = draft.values[part.value].layer;
-    return layer != kAbsent && draft.layers[layer].function.empty() &&
-           draft.layers[layer].layer.epilogue.low >= 0;
+    const int32_t layer = builder.values[part.value].layer;
+    return layer != kAbsent && builder.layers[layer].function.empty() &&
+           builder.layers[layer].layer.epilogue.low >= 0;
   });
 }
 
@@ -44,17 +44,17 @@ void check_sum(int64_t rows, int64_t cols) {
   if (rows * cols > kMaxSummedTaps) refuse("the sum of its window could overflow 32 bits");
 }
 
-View add_max_pool(Draft& draft, Plane plane) {
+View add_max_pool(GraphBuilder& builder, Plane plane) {
   if (has_empty_window(plane)) refuse("one of its windows holds only padding");
   // Zeros around the input can never win if no input is below them.
-  Plane bare = without_padding(draft, plane);
-  if (is_never_negative(draft, bare.view) && !has_empty_window(bare)) plane = std::move(bare);
-  return draft.add_channelwise(Pool{.maximum = true, .y = plane.y.window, .x = plane.x.window},
-                               plane.view,
-                               channels_first(plane.output(plane.view.extent().channels)));
+  Plane bare = without_padding(builder, plane);
+  if (is_never_negative(builder, bare.view) && !has_empty_window(bare)) plane = std::move(bare);
+  return builder.add_channelwise(Pool{.maximum = true, .y = plane.y.window, .x = plane.x.window},
+                                 plane.view,
+                                 channels_first(plane.output(plane.view.extent().channels)));
 }
 
-View add_average_pool(Draft& draft, Plane plane, bool counts_padding) {
+View add_average_pool(GraphBuilder& builder, Plane plane, bool counts_padding) {
   check_sum(plane.y.window.kernel, plane.x.window.kernel);
   std::vector<int32_t> rows = count_taps(plane.y, counts_padding);
   std::vector<int32_t> cols = count_taps(plane.x, counts_padding);
@@ -62,7 +62,7 @@ View add_average_pool(Draft& draft, Plane plane, bool counts_padding) {
   const auto [few_cols, many_cols] = std::ranges::minmax(cols);
   if (few_rows == 0 || few_cols == 0) refuse("one of its windows holds only padding");
 
-  plane = without_padding(draft, std::move(plane));
+  plane = without_padding(builder, std::move(plane));
   Pool pool{.y = plane.y.window, .x = plane.x.window};
   float gain = 1.0F / static_cast<float>(many_rows * many_cols);
   if (few_rows != many_rows || few_cols != many_cols) {
@@ -71,7 +71,7 @@ View add_average_pool(Draft& draft, Plane plane, bool counts_padding) {
     gain = 1;
   }
   const Layout layout = channels_first(plane.output(plane.view.extent().channels));
-  return scale_and_shift(draft, draft.add_channelwise(pool, plane.view, layout), {gain}, {0});
+  return scale_and_shift(builder, builder.add_channelwise(pool, plane.view, layout), {gain}, {0});
 }
 
 std::vector<bool> reduced_axes(const Lowering& l, const Node& node) {
@@ -130,8 +130,8 @@ Plane find_plane(Lowering& l, const Node& node) {
   return plane;
 }
 
-Plane without_padding(const Draft& draft, Plane plane) {
-  const DraftLayer* before = draft.picker(plane.view);
+Plane without_padding(const GraphBuilder& builder, Plane plane) {
+  const PendingLayer* before = builder.picker(plane.view);
   if (!before) return plane;
   const Resample& resample = std::get<Resample>(before->layer.op);
   const Operand& size = before->layer.input;
@@ -158,8 +158,8 @@ void lower_pool(Lowering& l, const Node& node) {
   Plane plane = find_plane(l, node);
   const bool counts_padding = node.integer("count_include_pad", 0) != 0;
   l.define(node.outputs[0], node.is("MaxPool")
-                                ? add_max_pool(l.draft, std::move(plane))
-                                : add_average_pool(l.draft, std::move(plane), counts_padding));
+                                ? add_max_pool(l.builder, std::move(plane))
+                                : add_average_pool(l.builder, std::move(plane), counts_padding));
 }
 
 void lower_reduction(Lowering& l, const Node& node) {
@@ -185,10 +185,10 @@ void lower_reduction(Lowering& l, const Node& node) {
   if (!maximum) check_sum(window.rows, window.cols);
   if (window.size() > 1) {
     const Pool pool{.maximum = maximum, .y = {.kernel = window.rows}, .x = {.kernel = window.cols}};
-    view = l.draft.add_channelwise(pool, view, reduction->rest);
+    view = l.builder.add_channelwise(pool, view, reduction->rest);
   }
   if (window.size() > 1 && !maximum && !node.is("ReduceSum")) {
-    view = scale_and_shift(l.draft, view, {1.0F / static_cast<float>(window.size())}, {0});
+    view = scale_and_shift(l.builder, view, {1.0F / static_cast<float>(window.size())}, {0});
   }
   l.define(node.outputs[0], std::move(view));
 }

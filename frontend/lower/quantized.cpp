@@ -44,13 +44,13 @@ size_t like_readers(const Lowering& l, const Node& node, Coding coding) {
 }
 
 /// Gives each of the view's values the coding where it can, and copies the other channels.
-View recode(Draft& draft, View view, Coding coding) {
+View recode(GraphBuilder& builder, View view, Coding coding) {
   View others{.layout = view.layout};
   std::vector<size_t> places;
   for (const auto [place, channel] : std::views::enumerate(view.channels)) {
-    const DraftValue& value = draft.values[channel.value];
+    const PendingValue& value = builder.values[channel.value];
     if (view.exclusive && value.layer != kAbsent && !value.given) {
-      draft.set_coding(channel.value, coding);
+      builder.set_coding(channel.value, coding);
     }
     if (value.coding() == coding) continue;
     others.channels.push_back(channel);
@@ -60,8 +60,8 @@ View recode(Draft& draft, View view, Coding coding) {
     Extent extent = view.extent();
     extent.channels = std::ssize(places);
     others.layout = channels_first(extent);
-    const View copied = draft.add_channelwise(Map{}, others, others.layout);
-    draft.values[copied.channels[0].value].given = coding;
+    const View copied = builder.add_channelwise(Map{}, others, others.layout);
+    builder.values[copied.channels[0].value].given = coding;
     for (const auto [place, channel] : std::views::zip(places, copied.channels)) {
       view.channels[place] = channel;
     }
@@ -76,9 +76,9 @@ void decode(Lowering& l, const Node& node, Coding coding) {
   if (const Coding old = view.coding.value(); old != coding) {
     // The same codes, with another meaning.
     view.exclusive = false;
-    view = scale_and_shift(l.draft, view, {coding.scale / old.scale},
+    view = scale_and_shift(l.builder, view, {coding.scale / old.scale},
                            {static_cast<float>(old.zero - coding.zero) * coding.scale});
-    view = recode(l.draft, std::move(view), coding);
+    view = recode(l.builder, std::move(view), coding);
   }
   view.coding.reset();
   l.define(node.outputs[0], std::move(view));
@@ -90,7 +90,7 @@ void lower_quantize(Lowering& l, const Node& node) {
   const Coding coding = read_coding(l, node, l.source[node.outputs[0]].type);
   if (defer(l, node, coding)) return;
   View view = l.view(node.inputs[0], like_readers(l, node, coding));
-  view = recode(l.draft, std::move(view), coding);
+  view = recode(l.builder, std::move(view), coding);
   view.exclusive = false;  // Its numbers are fixed now.
   l.define(node.outputs[0], std::move(view));
 }

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "frontend/lower/draft.h"
+#include "frontend/lower/builder.h"
 
 namespace cimc::inline frontend::importer {
 namespace {
@@ -69,7 +69,7 @@ View with_channels_in_order(View view) {
   return view;
 }
 
-std::optional<View> rearrange(Draft& draft, View view, const Layout& target) {
+std::optional<View> rearrange(GraphBuilder& builder, View view, const Layout& target) {
   if (simplified(view.layout) == simplified(target)) return view;
   view = with_channels_in_order(std::move(view));
   // The channels go to the target's order last, so that they never keep digits from joining.
@@ -103,7 +103,7 @@ std::optional<View> rearrange(Draft& draft, View view, const Layout& target) {
     for (const auto [col, col_place] : std::views::zip(offsets(cols.from), offsets(cols.to))) {
       Resample resample{taps_along(moves, Axis::kRow, row, std::ssize(x_phases)),
                         taps_along(moves, Axis::kCol, col, 1), std::ssize(phases)};
-      const View part = draft.add_resample(std::move(resample), view, channels_first(extent));
+      const View part = builder.add_resample(std::move(resample), view, channels_first(extent));
       for (const auto [place, channel] : std::views::zip(kept_places, part.channels)) {
         result.channels[places[row_place + col_place + place]] = channel;
       }

@@ -118,11 +118,11 @@ void lower_resize(Lowering& l, const Node& node) {
   Resample resample{resize_taps(node, axes[y]), resize_taps(node, axes[x])};
   const int32_t unit = (resample.y.taps > 1 ? kUnit : 1) * (resample.x.taps > 1 ? kUnit : 1);
   const int64_t channel_axis = channels_last ? 3 : 1;
-  View result = l.draft.add_resample(std::move(resample),
-                                     l.require_view(input, default_layout(from, channel_axis)),
-                                     default_layout(to, channel_axis));
-  result = scale_and_shift(l.draft, result, {1.0F / static_cast<float>(unit)}, {0});
-  if (result.coding) l.draft.values[result.channels[0].value].given = result.coding;
+  View result = l.builder.add_resample(std::move(resample),
+                                       l.require_view(input, default_layout(from, channel_axis)),
+                                       default_layout(to, channel_axis));
+  result = scale_and_shift(l.builder, result, {1.0F / static_cast<float>(unit)}, {0});
+  if (result.coding) l.builder.values[result.channels[0].value].given = result.coding;
   l.define(node.outputs[0], std::move(result));
 }
 

@@ -56,7 +56,8 @@ int64_t padded_index(std::string_view mode, int64_t index, int64_t size) {
 
 }  // namespace
 
-View take(Draft& draft, View view, Shape& shape, int64_t axis, std::span<const int64_t> indices) {
+View take(GraphBuilder& builder, View view, Shape& shape, int64_t axis,
+          std::span<const int64_t> indices) {
   if (std::ranges::equal(indices, count_to(shape[axis]))) return view;
   view = with_channels_in_order(std::move(view));
   auto axes = split_by_axis(view.layout, shape);
@@ -70,14 +71,14 @@ View take(Draft& draft, View view, Shape& shape, int64_t axis, std::span<const i
   if (home == Axis::kChannel) {
     Channels channels;
     for (const int64_t place : places) {
-      channels.push_back(place < 0 ? draft.zeros() : view.channels[place]);
+      channels.push_back(place < 0 ? builder.zeros() : view.channels[place]);
     }
     return {std::move(layout), std::move(channels), view.exclusive, view.coding};
   }
   const Extent extent = view.extent();
   Resample resample{picking_taps(home == Axis::kRow ? places : count_to(extent.rows)),
                     picking_taps(home == Axis::kCol ? places : count_to(extent.cols))};
-  return draft.add_resample(std::move(resample), std::move(view), std::move(layout));
+  return builder.add_resample(std::move(resample), std::move(view), std::move(layout));
 }
 
 void lower_slice(Lowering& l, const Node& node) {
@@ -91,7 +92,7 @@ void lower_slice(Lowering& l, const Node& node) {
     const int64_t first = std::clamp<int64_t>(wrap_axis(start, size), 0, size - 1);
     Shape indices = count_to(l.shape(node.outputs[0])[axis]);
     for (int64_t& index : indices) index = first + index * step;
-    view = take(l.draft, std::move(view), shape, axis, indices);
+    view = take(l.builder, std::move(view), shape, axis, indices);
   }
   l.define(node.outputs[0], std::move(view));
 }
@@ -107,7 +108,7 @@ void lower_split(Lowering& l, const Node& node) {
     Shape shape = l.shape(node.inputs[0]);
     const int64_t size = l.shape(output)[axis];
     if (first + size > shape[axis]) l.source.reject(node, "its pieces are larger than its input");
-    pieces.push_back(take(l.draft, view, shape, axis, count_to(size, first)));
+    pieces.push_back(take(l.builder, view, shape, axis, count_to(size, first)));
     first += size;
   }
   for (auto [output, piece] : std::views::zip(node.outputs, pieces)) l.define(output, piece);
@@ -123,7 +124,7 @@ void lower_gather(Lowering& l, const Node& node) {
     }
     index = wrap_axis(index, shape[axis]);
   }
-  l.define(node.outputs[0], take(l.draft, selected_input(l, node), shape, axis, indices));
+  l.define(node.outputs[0], take(l.builder, selected_input(l, node), shape, axis, indices));
 }
 
 void lower_pad(Lowering& l, const Node& node) {
@@ -146,7 +147,7 @@ void lower_pad(Lowering& l, const Node& node) {
     const int64_t axis = wrap_axis(named, std::ssize(shape));
     Shape indices = count_to(l.shape(node.outputs[0])[axis], -before);
     for (int64_t& index : indices) index = padded_index(mode, index, shape[axis]);
-    view = take(l.draft, std::move(view), shape, axis, indices);
+    view = take(l.builder, std::move(view), shape, axis, indices);
   }
   l.define(node.outputs[0], std::move(view));
 }
@@ -159,7 +160,7 @@ void lower_repeat(Lowering& l, const Node& node) {
   for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
     Shape indices = count_to(output[axis]);
     for (int64_t& index : indices) index %= shape[axis];
-    view = take(l.draft, std::move(view), shape, axis, indices);
+    view = take(l.builder, std::move(view), shape, axis, indices);
   }
   l.define(node.outputs[0], std::move(view));
 }

@@ -119,44 +119,45 @@ float amplification(const FloatOp& op) {
 }
 
 Spans interval_bounds(const Graph& graph, const FloatLayer& layer, ConvBound bound) {
-  const FloatEpilogue& tail = layer.epilogue;
+  const FloatEpilogue& epilogue = layer.epilogue;
   const Spans operand = representable(graph, layer.operand);
   Spans spans = sums(graph, layer, bound);
   for (int64_t c = 0; c < std::ssize(spans); ++c) {
-    Span v = spans[c] * point(entry(tail.gain, c, 1)) + point(entry(tail.shift, c, 0));
-    if (tail.combine != Combine::kNone) {
-      const Span r = operand[c] * point(entry(tail.operand_gain, c, 1)) +
-                     point(entry(tail.operand_shift, c, 0));
-      v = combined(tail.combine, v, r);
+    Span v = spans[c] * point(entry(epilogue.gain, c, 1)) + point(entry(epilogue.shift, c, 0));
+    if (epilogue.combine != Combine::kNone) {
+      const Span r = operand[c] * point(entry(epilogue.operand_gain, c, 1)) +
+                     point(entry(epilogue.operand_shift, c, 0));
+      v = combined(epilogue.combine, v, r);
     }
-    if (!tail.slope.empty()) {
+    if (!epilogue.slope.empty()) {
       v = hull(Span{0, Span::kInfinity}.clamp(v),
-               Span{-Span::kInfinity, 0}.clamp(v) * point(tail.slope[c]));
+               Span{-Span::kInfinity, 0}.clamp(v) * point(epilogue.slope[c]));
     }
-    spans[c] = Span{tail.low, tail.high}.clamp(v);
+    spans[c] = Span{epilogue.low, epilogue.high}.clamp(v);
   }
   return spans;
 }
 
-bool only_scales_and_shifts(const FloatEpilogue& tail) {
-  return tail.combine == Combine::kNone && tail.slope.empty() && tail.function.empty() &&
-         std::ranges::all_of(tail.gain, [](float gain) { return gain > 0; });
+bool only_scales_and_shifts(const FloatEpilogue& epilogue) {
+  return epilogue.combine == Combine::kNone && epilogue.slope.empty() &&
+         epilogue.function.empty() &&
+         std::ranges::all_of(epilogue.gain, [](float gain) { return gain > 0; });
 }
 
 std::optional<std::vector<float>> selection_gain(const FloatGraph& graph, const FloatLayer& layer) {
-  const FloatEpilogue& tail = layer.epilogue;
+  const FloatEpilogue& epilogue = layer.epilogue;
   const bool picks = std::visit(
       Overloaded{[](const FloatConv&) { return false; }, [](const Map&) { return true; },
                  [](const Pool& pool) { return pool.maximum; },
                  [](const Resample& taps) { return picks_one(taps.y) && picks_one(taps.x); }},
       layer.op);
   const auto on_any_grid = [](float bound) { return bound == 0 || std::isinf(bound); };
-  if (!picks || !only_scales_and_shifts(tail) || !all_are(tail.shift, 0) ||
-      !on_any_grid(tail.low) || !on_any_grid(tail.high)) {
+  if (!picks || !only_scales_and_shifts(epilogue) || !all_are(epilogue.shift, 0) ||
+      !on_any_grid(epilogue.low) || !on_any_grid(epilogue.high)) {
     return std::nullopt;
   }
   std::vector<float> gain(graph.values[layer.output].extent.channels, amplification(layer.op));
-  for (int64_t c = 0; c < std::ssize(gain); ++c) gain[c] *= entry(tail.gain, c, 1);
+  for (int64_t c = 0; c < std::ssize(gain); ++c) gain[c] *= entry(epilogue.gain, c, 1);
   return gain;
 }
 

@@ -18,7 +18,7 @@ enum class ConvBound : uint8_t {
   kEstimate,  // What real data is likely to stay within.
 };
 
-/// All that the layer can give, short of its tail's function.
+/// All that the layer can give, short of its epilogue's function.
 Spans interval_bounds(const Graph& graph, const FloatLayer& layer, ConvBound bound);
 
 /// What the weights of each output's taps add up to.
@@ -27,8 +27,8 @@ std::vector<int32_t> tap_totals(const Taps& axis);
 /// The most that an operator other than Conv can multiply its inputs by.
 float amplification(const FloatOp& op);
 
-/// Whether the tail is no more than a positive gain, a shift and a clamp.
-bool only_scales_and_shifts(const FloatEpilogue& tail);
+/// Whether the epilogue is no more than a positive gain, a shift and a clamp.
+bool only_scales_and_shifts(const FloatEpilogue& epilogue);
 
 /// If the layer only picks some of its inputs (a copy, a maximum, a nearest neighbour), and so is
 /// lossless on their own grid: the positive factor that it applies to each output channel.

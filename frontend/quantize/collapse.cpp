@@ -31,9 +31,9 @@ double variation(const FloatGraph& graph, const GraphStatistics& statistics, Val
 /// Through a sum of products, rounding errors add up as their variances do.
 bool is_surely_safe(const FloatLayer& layer, const Graph& quantized, double variation) {
   const auto* conv = std::get_if<FloatConv>(&layer.op);
-  const FloatEpilogue& tail = layer.epilogue;
-  if (conv == nullptr || !tail.function.empty() || tail.combine == Combine::kMul ||
-      tail.combine == Combine::kDiv) {
+  const FloatEpilogue& epilogue = layer.epilogue;
+  if (conv == nullptr || !epilogue.function.empty() || epilogue.combine == Combine::kMul ||
+      epilogue.combine == Combine::kDiv) {
     return false;
   }
   const std::vector<float> scales = channel_scales(quantized, layer.input);
@@ -50,10 +50,10 @@ bool is_surely_safe(const FloatLayer& layer, const Graph& quantized, double vari
         row += square(w * scales[first + c]);
       }
     }
-    noise += row * square(entry(tail.gain, o, 1)) * static_cast<double>(stride);
+    noise += row * square(entry(epilogue.gain, o, 1)) * static_cast<double>(stride);
   }
   for (const auto [c, scale] : std::views::enumerate(channel_scales(quantized, layer.operand))) {
-    noise += square(scale * entry(tail.operand_gain, c, 1));
+    noise += square(scale * entry(epilogue.operand_gain, c, 1));
   }
   return to_decibels(variation, noise / 12) > kSafeDecibels;
 }

@@ -33,21 +33,21 @@ void avoid_zero_divisors(Epilogue& epilogue) {
 
 void set_operand(Epilogue& epilogue, const Graph& graph, const FloatLayer& layer,
                  const std::vector<float>& steps) {
-  const FloatEpilogue& tail = layer.epilogue;
-  const bool is_factor = tail.combine == Combine::kMul || tail.combine == Combine::kDiv;
-  epilogue.combine = tail.combine;
+  const FloatEpilogue& real = layer.epilogue;
+  const bool is_factor = real.combine == Combine::kMul || real.combine == Combine::kDiv;
+  epilogue.combine = real.combine;
   for (const auto [value, channel] : channel_sources(layer.operand)) {
     const auto c = std::ssize(epilogue.operand_zero);
     const Quantization& codes = graph.values[value].quantization;
-    const float step = is_factor ? 1 : steps[c], gain = entry(tail.operand_gain, c, 1);
-    double shift = entry(tail.operand_shift, c, 0) + gain * codes.offset_of(channel);
+    const float step = is_factor ? 1 : steps[c], gain = entry(real.operand_gain, c, 1);
+    double shift = entry(real.operand_shift, c, 0) + gain * codes.offset_of(channel);
     // A minimum or a maximum compares with a first operand that has lost the output's offset.
-    if (!is_factor && tail.combine != Combine::kAdd) shift += output_shift(graph, layer, c);
+    if (!is_factor && real.combine != Combine::kAdd) shift += output_shift(graph, layer, c);
     epilogue.operand_zero.push_back(static_cast<uint8_t>(codes.zero_of(channel)));
     epilogue.operand_scale.push_back(codes.scale[channel] * gain / step);
     epilogue.operand_shift.push_back(static_cast<float>(shift) / step);
   }
-  if (tail.combine == Combine::kDiv) avoid_zero_divisors(epilogue);
+  if (real.combine == Combine::kDiv) avoid_zero_divisors(epilogue);
   drop_if_all(epilogue.operand_shift, 0);
 }
 
@@ -68,12 +68,12 @@ void set_linear_steps(Epilogue& epilogue, const Graph& graph, const FloatLayer& 
   drop_if_all(epilogue.scale, 1);
 }
 
-void set_clamp(Epilogue& epilogue, const FloatEpilogue& tail, const Quantization& output) {
+void set_clamp(Epilogue& epilogue, const FloatEpilogue& real, const Quantization& output) {
   const int32_t top = largest_code(epilogue.bytes);
   const Span codes{static_cast<float>(-epilogue.zero), static_cast<float>(top - epilogue.zero)};
   bool needed = false;
   for (const auto [c, scale] : std::views::enumerate(output.scale)) {
-    const Span steps{tail.low / scale, tail.high / scale};
+    const Span steps{real.low / scale, real.high / scale};
     const Span bounds = codes.clamp(steps.shifted(entry(output.origin, c, 0)));
     needed |= std::rint(bounds.low) != codes.low || std::rint(bounds.high) != codes.high;
     epilogue.low.push_back(bounds.low);

@@ -19,7 +19,7 @@ struct LookupTable {
   float step = 1;
 };
 
-/// The clamp and the function of a layer's tail, over the arguments that are to be expected.
+/// The clamp and the function of a layer's epilogue, over the arguments that are to be expected.
 class LutBuilder {
  public:
   /// Many layers have the same function, and loading it takes longer than running it.

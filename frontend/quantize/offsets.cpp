@@ -57,9 +57,10 @@ bool can_read_offsets(const FloatLayer& layer, const Extent& out) {
 }
 
 /// An epilogue shifts before its slope and its product, and not after.
-bool can_make_offsets(const FloatEpilogue& tail) {
-  return !tail.function.empty() ||
-         (tail.slope.empty() && tail.combine != Combine::kMul && tail.combine != Combine::kDiv);
+bool can_make_offsets(const FloatEpilogue& epilogue) {
+  return !epilogue.function.empty() ||
+         (epilogue.slope.empty() && epilogue.combine != Combine::kMul &&
+          epilogue.combine != Combine::kDiv);
 }
 
 class Centrer {

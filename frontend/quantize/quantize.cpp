@@ -235,17 +235,17 @@ class GraphQuantizer {
     const auto is_input = [&](const Part& part) {
       return std::ranges::contains(graph_.inputs, part.value, &Port::value);
     };
-    const FloatEpilogue& tail = layer.epilogue;
-    if (!std::holds_alternative<Map>(layer.op) || !only_scales_and_shifts(tail) ||
-        std::isfinite(tail.low) || std::isfinite(tail.high) ||
+    const FloatEpilogue& epilogue = layer.epilogue;
+    if (!std::holds_alternative<Map>(layer.op) || !only_scales_and_shifts(epilogue) ||
+        std::isfinite(epilogue.low) || std::isfinite(epilogue.high) ||
         !std::ranges::all_of(layer.input.parts, is_input)) {
       return std::nullopt;
     }
     std::vector<float> scale, origin;
     for (const auto [c, source] : std::views::enumerate(channel_sources(layer.input))) {
       const Quantization& input = graph_.values[source.value].quantization;
-      scale.push_back(input.scale[source.channel] * entry(tail.gain, c, 1));
-      origin.push_back(input.origin_of(source.channel) - entry(tail.shift, c, 0) / scale[c]);
+      scale.push_back(input.scale[source.channel] * entry(epilogue.gain, c, 1));
+      origin.push_back(input.origin_of(source.channel) - entry(epilogue.shift, c, 0) / scale[c]);
     }
     const std::optional<Quantization> result = with_origins(std::move(scale), std::move(origin));
     return can_have_grid(source_, layer.output, result) ? result : std::nullopt;

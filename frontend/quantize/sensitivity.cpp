@@ -129,14 +129,14 @@ class Backward {
   }
 
   void visit(const FloatLayer& layer) {
-    const FloatEpilogue& tail = layer.epilogue;
+    const FloatEpilogue& epilogue = layer.epilogue;
     std::vector<double> sensitivity = sensitivities_[layer.output].noise_gain;
     const std::vector<ChannelSource> operand = channel_sources(layer.operand);
     for (int64_t c = 0; c < std::ssize(sensitivity); ++c) {
       sensitivity[c] *= activity(layer, c);
-      if (tail.combine != Combine::kNone)
+      if (epilogue.combine != Combine::kNone)
         sensitivity[c] *= split(layer, c, operand[c], sensitivity[c]);
-      sensitivity[c] *= square(entry(tail.gain, c, 1));
+      sensitivity[c] *= square(entry(epilogue.gain, c, 1));
     }
     if (const auto* conv = std::get_if<FloatConv>(&layer.op))
       return visit(layer, *conv, sensitivity);
@@ -146,7 +146,7 @@ class Backward {
     }
   }
 
-  /// About the mean square of the slope of the tail's clamp and function.
+  /// About the mean square of the slope of the epilogue's clamp and function.
   double activity(const FloatLayer& layer, int64_t c) const {
     const ValueStatistics& out = statistics_[layer.output];
     if (!out.argument.empty() && out.argument[c].variance > 0) {

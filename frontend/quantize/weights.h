@@ -7,9 +7,9 @@
 
 namespace cimc::inline frontend {
 
-/// What a layer's integer sums stand for. With the tail's gain and shift applied, the real result
-/// plus `output_shift` is (sum + bias) * unit + shift. There is an entry for each output channel,
-/// or no bias at all.
+/// What a layer's integer sums stand for. With the epilogue's gain and shift applied, the real
+/// result plus `output_shift` is (sum + bias) * unit + shift. There is an entry for each output
+/// channel, or no bias at all.
 struct SumFormat {
   std::vector<int32_t> bias;
   std::vector<float> unit, shift;

@@ -76,18 +76,18 @@ class Net {
   }
 
   ValueId layer(FloatOp op, const std::vector<ValueId>& inputs, Extent extent,
-                FloatEpilogue tail = {}) {
+                FloatEpilogue epilogue = {}) {
     const ValueId id = add_value(extent);
     graph().layers.push_back({.name = value(id).name,
                               .op = std::move(op),
                               .input = concat(inputs),
                               .output = id,
-                              .epilogue = std::move(tail)});
+                              .epilogue = std::move(epilogue)});
     return id;
   }
 
   /// A random Conv that keeps the size of its input.
-  ValueId conv(const std::vector<ValueId>& inputs, int64_t channels, FloatEpilogue tail = {},
+  ValueId conv(const std::vector<ValueId>& inputs, int64_t channels, FloatEpilogue epilogue = {},
                int64_t kernel = 1, int64_t groups = 1) {
     const Window window{.kernel = kernel, .pad_before = kernel / 2};
     const int64_t length = concat(inputs).channels() / groups * kernel * kernel;
@@ -95,7 +95,7 @@ class Net {
     Extent extent = value(inputs[0]).extent;
     extent.channels = channels;
     return layer(FloatConv{window, window, groups, random(channels * length, -size, size)}, inputs,
-                 extent, std::move(tail));
+                 extent, std::move(epilogue));
   }
 
   std::vector<float>& weights(ValueId id) { return std::get<FloatConv>(maker(id).op).weights; }

@@ -1,4 +1,4 @@
-#include "frontend/lower/draft.h"
+#include "frontend/lower/builder.h"
 
 #include <algorithm>
 #include <cmath>
@@ -77,19 +77,19 @@ std::vector<int64_t> count_to(int64_t size, int64_t first) {
   return numbers;
 }
 
-bool DraftLayer::has_tail() const {
-  const FloatEpilogue& tail = layer.epilogue;
-  return !tail.gain.empty() || !tail.shift.empty() || tail.combine != Combine::kNone ||
-         !tail.slope.empty() || std::isfinite(tail.low) || std::isfinite(tail.high) ||
+bool PendingLayer::has_epilogue() const {
+  const FloatEpilogue& epilogue = layer.epilogue;
+  return !epilogue.gain.empty() || !epilogue.shift.empty() || epilogue.combine != Combine::kNone ||
+         !epilogue.slope.empty() || std::isfinite(epilogue.low) || std::isfinite(epilogue.high) ||
          !function.empty();
 }
 
-ValueId Draft::add_value(std::string name, const Extent& extent) {
+ValueId GraphBuilder::add_value(std::string name, const Extent& extent) {
   values.push_back({.value = {.name = std::move(name), .extent = extent}});
   return static_cast<ValueId>(values.size() - 1);
 }
 
-View Draft::whole(ValueId value, Layout layout) const {
+View GraphBuilder::whole(ValueId value, Layout layout) const {
   View view{.layout = simplified(layout), .exclusive = values[value].layer != kAbsent};
   for (int32_t i = 0; i < values[value].value.extent.channels; ++i) {
     view.channels.push_back({value, i});
@@ -97,7 +97,8 @@ View Draft::whole(ValueId value, Layout layout) const {
   return view;
 }
 
-View Draft::add_constant(std::string name, std::span<const float> elements, const Layout& layout) {
+View GraphBuilder::add_constant(std::string name, std::span<const float> elements,
+                                const Layout& layout) {
   const Extent extent = extent_of(layout);
   if (extent.images > 1) refuse("its constant differs between the images of a batch");
   if (!std::ranges::all_of(elements, [](float v) { return std::isfinite(v); })) {
@@ -116,12 +117,12 @@ View Draft::add_constant(std::string name, std::span<const float> elements, cons
   return whole(id, layout);
 }
 
-Channel Draft::zeros() {
+Channel GraphBuilder::zeros() {
   if (!zeros_) zeros_ = add_constant("zeros", std::array{0.0F}, {}).channels[0].value;
   return {*zeros_, 0};
 }
 
-std::optional<Coding> Draft::common_coding(const Channels& channels) const {
+std::optional<Coding> GraphBuilder::common_coding(const Channels& channels) const {
   std::optional<Coding> common;
   for (const Part& part : to_parts(channels)) {
     if (part.value == zeros_) continue;
@@ -132,9 +133,9 @@ std::optional<Coding> Draft::common_coding(const Channels& channels) const {
   return common;
 }
 
-ValueId Draft::add_layer(FloatOp op, const View& input, const Extent& output) {
+ValueId GraphBuilder::add_layer(FloatOp op, const View& input, const Extent& output) {
   const ValueId id = add_value(origin.name, output);
-  DraftValue& value = values[id];
+  PendingValue& value = values[id];
   value.layer = static_cast<int32_t>(layers.size());
   if (only_copies(op)) value.inherited = common_coding(input.channels);
   for (const Channel& channel : input.channels) {
@@ -152,7 +153,7 @@ ValueId Draft::add_layer(FloatOp op, const View& input, const Extent& output) {
   return id;
 }
 
-View Draft::add_channelwise(FloatOp op, View input, Layout output) {
+View GraphBuilder::add_channelwise(FloatOp op, View input, Layout output) {
   const std::vector<int32_t> order = feeding_order(input.channels);
   input.channels = pick(input.channels, order);
   const ValueId id = add_layer(std::move(op), input, extent_of(output));
@@ -162,8 +163,8 @@ View Draft::add_channelwise(FloatOp op, View input, Layout output) {
   return result;
 }
 
-View Draft::add_resample(Resample resample, View input, Layout output) {
-  const DraftLayer* before = resample.phases == 1 ? picker(input) : nullptr;
+View GraphBuilder::add_resample(Resample resample, View input, Layout output) {
+  const PendingLayer* before = resample.phases == 1 ? picker(input) : nullptr;
   const auto* first = before ? &std::get<Resample>(before->layer.op) : nullptr;
   if (first && (first->phases == 1 || picks(resample))) {
     const int64_t per_phase = std::ssize(before->input) / first->phases;
@@ -186,19 +187,19 @@ View Draft::add_resample(Resample resample, View input, Layout output) {
   return result;
 }
 
-const DraftLayer* Draft::picker(const View& view) const {
+const PendingLayer* GraphBuilder::picker(const View& view) const {
   const ValueId id = view.channels.front().value;
-  const DraftValue& value = values[id];
+  const PendingValue& value = values[id];
   if (value.layer == kAbsent || value.coding() != value.inherited ||
       std::ranges::any_of(view.channels, [&](const Channel& c) { return c.value != id; })) {
     return nullptr;
   }
-  const DraftLayer& layer = layers[value.layer];
+  const PendingLayer& layer = layers[value.layer];
   const auto* resample = std::get_if<Resample>(&layer.layer.op);
-  return resample && picks(*resample) && !layer.has_tail() ? &layer : nullptr;
+  return resample && picks(*resample) && !layer.has_epilogue() ? &layer : nullptr;
 }
 
-std::optional<Draft::Cover> Draft::cover(const View& view) const {
+std::optional<GraphBuilder::Cover> GraphBuilder::cover(const View& view) const {
   Cover result{view.channels.front().value, std::vector<int32_t>(view.channels.size(), kAbsent)};
   if (values[result.value].value.extent != view.extent()) return std::nullopt;
   for (const auto [place, channel] : std::views::enumerate(view.channels)) {
@@ -209,15 +210,15 @@ std::optional<Draft::Cover> Draft::cover(const View& view) const {
   return result;
 }
 
-std::optional<Draft::Cover> Draft::open_cover(const View& view) const {
-  const DraftValue& value = values[view.channels.front().value];
+std::optional<GraphBuilder::Cover> GraphBuilder::open_cover(const View& view) const {
+  const PendingValue& value = values[view.channels.front().value];
   if (!view.exclusive || value.layer == kAbsent || value.given) return std::nullopt;
   return cover(view);
 }
 
-std::optional<Draft::Cover> Draft::picked_from(const DraftLayer& layer) const {
+std::optional<GraphBuilder::Cover> GraphBuilder::picked_from(const PendingLayer& layer) const {
   const auto* resample = std::get_if<Resample>(&layer.layer.op);
-  if (!resample || !picks(*resample) || layer.has_tail() ||
+  if (!resample || !picks(*resample) || layer.has_epilogue() ||
       std::ranges::contains(resample->y.weight, 0) ||
       std::ranges::contains(resample->x.weight, 0)) {
     return std::nullopt;
@@ -227,11 +228,11 @@ std::optional<Draft::Cover> Draft::picked_from(const DraftLayer& layer) const {
   return open_cover({channels_first(extent), layer.input, layer.owns_input});
 }
 
-void Draft::note_edit(ValueId value) {
+void GraphBuilder::note_edit(ValueId value) {
   values[value].value.source.reset();
   values[value].value.source_channels.clear();
   values[value].inherited.reset();
-  DraftLayer& edited = layers[values[value].layer];
+  PendingLayer& edited = layers[values[value].layer];
   FloatLayer& layer = edited.layer;
   if (layer.name == origin.name) return;
   layer.kind += "+" + origin.op;
@@ -241,10 +242,10 @@ void Draft::note_edit(ValueId value) {
   }
 }
 
-bool Draft::try_edit(const View& view, bool reach_back, TailEdit edit) {
+bool GraphBuilder::try_edit(const View& view, bool reach_back, EpilogueEdit edit) {
   const std::optional<Cover> own = open_cover(view);
   if (!own) return false;
-  DraftLayer& layer = layers[values[own->value].layer];
+  PendingLayer& layer = layers[values[own->value].layer];
   if (std::optional<Cover> before = reach_back ? picked_from(layer) : std::nullopt) {
     for (int32_t& place : before->places) place = own->places[place % own->places.size()];
     if (edit(layers[values[before->value].layer], before->places)) {
@@ -262,15 +263,16 @@ bool Draft::try_edit(const View& view, bool reach_back, TailEdit edit) {
   return true;
 }
 
-View Draft::edit(View view, TailEdit edit) {
+View GraphBuilder::edit(View view, EpilogueEdit edit) {
   if (try_edit(view, true, edit)) return view;
   view = add_channelwise(Map{}, view, view.layout);
-  ensure(try_edit(view, false, edit), "an empty tail refused a step");
+  ensure(try_edit(view, false, edit), "an empty epilogue refused a step");
   return view;
 }
 
-void Draft::set_coding(ValueId value, Coding coding) {
-  // The range of the codes often stands for a Relu, so the unquantized tensor is no twin any more.
+void GraphBuilder::set_coding(ValueId value, Coding coding) {
+  // The range of the codes often stands for a Relu, so the unquantized tensor is no longer its
+  // source.
   values[value].given = coding;
   values[value].value.source.reset();
   const std::optional<Cover> before = picked_from(layers[values[value].layer]);

@@ -56,16 +56,16 @@ struct Stretch {
   TensorId input = kAbsent, output = kAbsent;
 };
 
-struct DraftLayer {
-  FloatLayer layer;  // Without the parts of its operands, and without its tail's function.
+struct PendingLayer {
+  FloatLayer layer;  // Without the parts of its operands, and without its epilogue's function.
   Channels input, operand;
   std::vector<Stretch> function;
   bool owns_input = false;  // Its input was an exclusive view.
 
-  bool has_tail() const;
+  bool has_epilogue() const;
 };
 
-struct DraftValue {
+struct PendingValue {
   FloatValue value;
   int32_t layer = kAbsent;
   int32_t stage = 0;                // The earliest graph that can have it.
@@ -77,18 +77,18 @@ struct DraftValue {
   std::optional<Coding> coding() const { return given ? given : inherited; }
 };
 
-/// Changes a layer's tail, or returns false and leaves it. `places` gives, for each of the layer's
-/// output channels, its place in the view that is being changed.
-using TailEdit = llvm::function_ref<bool(DraftLayer& layer, std::span<const int32_t> places)>;
+/// Changes a layer's epilogue, or returns false and leaves it. `places` gives, for each of the
+/// layer's output channels, its place in the view that is being changed.
+using EpilogueEdit = llvm::function_ref<bool(PendingLayer& layer, std::span<const int32_t> places)>;
 
-class Draft {
+class GraphBuilder {
  public:
   struct Origin {
     std::string name, op;
   };
 
-  std::deque<DraftValue> values;
-  std::deque<DraftLayer> layers;
+  std::deque<PendingValue> values;
+  std::deque<PendingLayer> layers;
   Origin origin;  // Names the layers that are added or changed.
 
   ValueId add_value(std::string name, const Extent& extent);
@@ -113,21 +113,21 @@ class Draft {
   /// The same, if the view is exclusive and the value's layer can still change.
   std::optional<Cover> open_cover(const View& view) const;
 
-  /// Changes the tail of the layer that makes `view`. With `reach_back`, it prefers the layer
+  /// Changes the epilogue of the layer that makes `view`. With `reach_back`, it prefers the layer
   /// before a Resample that only picks elements, so that the numbers are rounded once.
-  bool try_edit(const View& view, bool reach_back, TailEdit edit);
+  bool try_edit(const View& view, bool reach_back, EpilogueEdit edit);
   /// The same, but adds a Map where that fails.
-  View edit(View view, TailEdit edit);
+  View edit(View view, EpilogueEdit edit);
 
   /// Gives a value the source model's scale, and also the value that it only picks from.
   void set_coding(ValueId value, Coding coding);
 
   /// The Resample that makes all of `view`, if each of its outputs is one input or zero.
-  const DraftLayer* picker(const View& view) const;
+  const PendingLayer* picker(const View& view) const;
 
  private:
   std::optional<Coding> common_coding(const Channels& channels) const;
-  std::optional<Cover> picked_from(const DraftLayer& layer) const;
+  std::optional<Cover> picked_from(const PendingLayer& layer) const;
   void note_edit(ValueId value);
 
   std::optional<ValueId> zeros_;
@@ -150,6 +150,6 @@ View with_channels_in_order(View view);
 
 /// The same tensor in another layout. Reordering channels is free, and moves between the channels
 /// and the pixels take Resamples. Fails for any other move.
-std::optional<View> rearrange(Draft& draft, View view, const Layout& target);
+std::optional<View> rearrange(GraphBuilder& builder, View view, const Layout& target);
 
 }  // namespace cimc::inline frontend::importer
