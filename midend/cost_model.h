@@ -21,26 +21,42 @@ struct PieceCost {
   double fixed_cycles = 0;  // The part of `cycles` that a smaller piece would pay as well.
   double energy = 0;        // In picojoules, without DRAM.
   int64_t activations = 0;
-  int64_t weight_bytes = 0;   // Each byte once.
+  int64_t sram_bytes = 0;     // On its port.
+  int64_t weight_bytes = 0;   // Each byte once. Weights that stay on the chip do not count.
   int64_t loaded_bytes = 0;   // What crosses DRAM if the weight buffer holds none of it yet.
   int64_t weight_window = 0;  // What the weight buffer must hold at once to load no more than that.
   int64_t scratch_bytes = 0;  // Of the SRAM, for partial sums and direct transfers.
-  int64_t direct_input_bytes = 0, direct_output_bytes = 0;  // In DRAM bursts.
+  int64_t direct_bytes = 0;   // In DRAM bursts.
+  int64_t instructions = 0;   // That run.
+  int64_t code_bytes = 0, table_bytes = 0;  // Of the program.
+  /// On the arrays, how long its vector units could work for the piece before while it starts. Off
+  /// them, how long they work once its last block has been fed.
+  double overlap_cycles = 0;
+};
+
+/// A core that a layer is bound to, and its part of the time that the layer's busiest core takes.
+struct CoreLoad {
+  int64_t core = 0;
+  double share = 1;
 };
 
 /// How the middle end prices its choices. The back end implements it, for one graph.
 class CostModel {
  public:
+  /// A layer's output is best cut at multiples of these.
+  struct Grain {
+    int64_t rows = 1, channels = 1;
+  };
+
   virtual ~CostModel() = default;
 
   /// Nothing if direct work does not fit the SRAM. Throws if a core cannot run the layer at all.
   virtual const std::optional<PieceCost>& cost(int64_t layer, const Work& work) = 0;
 
-  /// The layer's output channels may be split at multiples of this.
-  virtual int64_t channel_grain(int64_t layer) const = 0;
+  virtual Grain grain(int64_t layer) const = 0;
 
-  /// The cores that run the layer.
-  virtual std::span<const int64_t> cores(int64_t layer) const = 0;
+  /// Empty if the layer may use every core.
+  virtual std::span<const CoreLoad> cores(int64_t layer) const = 0;
 };
 
 }  // namespace cimc::inline midend

@@ -2,55 +2,18 @@
 
 #include <algorithm>
 
-#include "support/overloaded.h"
-
 namespace cimc::inline midend {
-namespace {
 
-template <class Pick>
-AxisMap axis_map(const Op& op, Pick axis, int64_t inputs, int64_t outputs) {
-  return std::visit(
-      Overloaded{[&](const Conv& conv) { return AxisMap(axis(conv), inputs, outputs); },
-                 [&](const Pool& pool) { return AxisMap(axis(pool), inputs, outputs); },
-                 [&](const Map&) { return AxisMap(Window{}, inputs, outputs); },
-                 [&](const Resample& taps) { return AxisMap(axis(taps), inputs); }},
-      op);
-}
-
-/// The channels of a layer's input that `channels` of its output need.
-Range input_channels(const Layer& layer, int64_t outputs, Range channels) {
-  const int64_t inputs = layer.input.channels();
-  if (const auto* conv = std::get_if<Conv>(&layer.op)) {
-    const int64_t in = inputs / conv->groups, out = outputs / conv->groups;
-    return {channels.begin / out * in, ceil_div(channels.end, out) * in};
-  }
-  return {channels.begin, channels.end + inputs - outputs};  // The difference is further phases.
-}
-
-}  // namespace
-
-AxisMap row_map(const Layer& layer, const Extent& output) {
-  return axis_map(
-      layer.op, [](const auto& op) -> auto& { return op.y; }, layer.input.rows, output.rows);
-}
-
-AxisMap col_map(const Layer& layer, const Extent& output) {
-  return axis_map(
-      layer.op, [](const auto& op) -> auto& { return op.x; }, layer.input.cols, output.cols);
-}
-
-Dataflow::Dataflow(const Graph& graph, int64_t batch) : graph_(graph), reads_(graph.layers.size()) {
-  for (const Value& value : graph.values) values_.push_back({.extent = value.extent});
+Dataflow::Dataflow(const Graph& graph, int64_t batch)
+    : graph_(graph), batch_(batch), values_(graph.values.size()), reads_(graph.layers.size()) {
   for (const Port& port : graph.inputs) values_[port.value].is_input = true;
   for (const Port& port : graph.outputs) values_[port.value].is_output = true;
   for (int64_t layer = 0; layer < layer_count(); ++layer) {
+    traits_.push_back(traits_of(graph, graph.layers[layer]));
     values_[output(layer)].producer = layer;
     values_[output(layer)].lifetime = {layer, layer + 1};
     add_reads(layer, false);
     add_reads(layer, true);
-  }
-  for (ValueId value = 0; value < value_count(); ++value) {
-    if (!is_constant(value)) values_[value].extent.images *= batch;
   }
 }
 
@@ -77,29 +40,38 @@ void Dataflow::add_reads(int64_t index, bool is_operand) {
   }
 }
 
-int64_t Dataflow::weights(int64_t layer) const {
-  const auto* conv = std::get_if<Conv>(&graph_.layers[layer].op);
-  if (conv == nullptr) return 0;
-  return graph_.layers[layer].input.channels() / conv->groups * output_extent(layer).channels *
-         conv->y.kernel * conv->x.kernel;
+std::optional<ValueId> Dataflow::overwritable(int64_t layer) const {
+  const std::vector<Part>& parts = graph_.layers[layer].operand.parts;
+  if (parts.size() != 1 || parts[0].first != 0 || parts[0].step != 1) return std::nullopt;
+  const ValueId value = parts[0].value;
+  const bool is_alike =
+      extent(value) == output_extent(layer) && element_bytes(value) == element_bytes(output(layer));
+  const bool is_last_use = lifetime(value).end == layer + 1 &&
+                           std::ranges::count(reads(layer), value, &Read::value) == 1;
+  return is_alike && is_last_use ? std::optional(value) : std::nullopt;
 }
 
 Range Dataflow::channels_read(int64_t index, const Read& read, Range channels) const {
   const Layer& layer = graph_.layers[index];
   const int64_t outputs = output_extent(index).channels;
   if (channels.size() == outputs) return read.channels;
+  if (!read.is_operand) {
+    const Traits& op = traits(index);
+    channels = {
+        channels.begin / op.group_outputs * op.group_inputs,
+        ceil_div(channels.end, op.group_outputs) * op.group_inputs + (op.phases - 1) * outputs};
+  }
   Range all;
-  for_each_part(read.is_operand ? layer.operand : layer.input,
-                read.is_operand ? channels : input_channels(layer, outputs, channels),
+  for_each_part(read.is_operand ? layer.operand : layer.input, channels,
                 [&](const Part& part, int64_t) {
                   if (part.value == read.value) all = hull(all, span_of(part));
                 });
   return all;
 }
 
-Range Dataflow::images_read(int64_t layer, ValueId value, Range images) const {
-  const int64_t sharing = output_extent(layer).images / extent(value).images;
-  return {images.begin / sharing, ceil_div(images.end, sharing)};
+Range Dataflow::images_read(int64_t layer, ValueId value, Range wanted) const {
+  const int64_t sharing = images(output(layer), batch_) / images(value, batch_);
+  return {wanted.begin / sharing, ceil_div(wanted.end, sharing)};
 }
 
 }  // namespace cimc::inline midend

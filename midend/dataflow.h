@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
 #include "midend/axis_map.h"
+#include "midend/traits.h"
 
 namespace cimc::inline midend {
 
@@ -44,10 +46,18 @@ class Dataflow {
   const Graph& graph() const { return graph_; }
   int64_t layer_count() const { return std::ssize(graph_.layers); }
   int64_t value_count() const { return std::ssize(graph_.values); }
+  int64_t batch() const { return batch_; }
 
-  /// With the images of the whole batch.
-  const Extent& extent(ValueId value) const { return values_[value].extent; }
-  int64_t bytes(ValueId value) const { return extent(value).size() * graph_.values[value].bytes; }
+  /// For one sample.
+  const Extent& extent(ValueId value) const { return graph_.values[value].extent; }
+  int64_t element_bytes(ValueId value) const { return graph_.values[value].bytes; }
+  /// All samples share a constant.
+  int64_t images(ValueId value, int64_t samples) const {
+    return extent(value).images * (is_constant(value) ? 1 : samples);
+  }
+  int64_t bytes(ValueId value, int64_t samples) const {
+    return images(value, samples) * extent(value).box().size() * element_bytes(value);
+  }
   ValueId output(int64_t layer) const { return graph_.layers[layer].output; }
   const Extent& output_extent(int64_t layer) const { return extent(output(layer)); }
 
@@ -58,8 +68,11 @@ class Dataflow {
   bool is_output(ValueId value) const { return values_[value].is_output; }
   bool is_constant(ValueId value) const { return producer(value) < 0 && !values_[value].is_input; }
 
-  /// Input channels x output channels x kernel size, or 0 off the arrays.
-  int64_t weights(int64_t layer) const;
+  const Traits& traits(int64_t layer) const { return traits_[layer]; }
+
+  /// The value that the layer's output can overwrite element by element: a residual that nothing
+  /// reads afterwards.
+  std::optional<ValueId> overwritable(int64_t layer) const;
 
   const std::vector<Read>& reads(int64_t layer) const { return reads_[layer]; }
 
@@ -71,7 +84,6 @@ class Dataflow {
 
  private:
   struct ValueFacts {
-    Extent extent;
     int64_t producer = -1;
     Range lifetime;
     bool is_input = false, is_output = false;
@@ -80,12 +92,10 @@ class Dataflow {
   void add_reads(int64_t layer, bool is_operand);
 
   const Graph& graph_;
+  int64_t batch_;
+  std::vector<Traits> traits_;
   std::vector<ValueFacts> values_;
   std::vector<std::vector<Read>> reads_;
 };
-
-/// How a layer's output rows, or columns, read those of its input operand.
-AxisMap row_map(const Layer& layer, const Extent& output);
-AxisMap col_map(const Layer& layer, const Extent& output);
 
 }  // namespace cimc::inline midend

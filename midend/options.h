@@ -6,7 +6,7 @@ namespace cimc::inline midend {
 
 enum class ScheduleKind : uint8_t { kAuto, kThreshold, kLayerwise };
 enum class MappingKind : uint8_t { kAuto, kIm2col, kSdk, kBlock };
-enum class Objective : uint8_t { kLatency, kEnergy, kTraffic, kActivations };
+enum class Objective : uint8_t { kLatency, kEnergy, kTraffic, kActivations, kEdp };
 
 struct PlanOptions {
   ScheduleKind schedule = ScheduleKind::kAuto;
@@ -15,6 +15,7 @@ struct PlanOptions {
   MappingKind mapping = MappingKind::kAuto;
   Objective objective = Objective::kLatency;
   int64_t batch = 1;
+  bool steady = false;  // Weights and code that fit on the chip stay there between runs.
 };
 
 }  // namespace cimc::inline midend

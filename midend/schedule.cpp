@@ -2,45 +2,85 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "support/error.h"
 
 namespace cimc::inline midend {
+namespace {
 
-Schedule empty_schedule(const Dataflow& flow) {
-  return {.homes = std::vector(flow.value_count(), Home::kDram),
-          .usual = std::vector<Work>(flow.layer_count())};
+void verify(const Group& group, const Stage& stage, const Schedule& schedule,
+            const Dataflow& flow) {
+  const Tiling& tiling = group.tiling;
+  ensure(std::ssize(group.usual) == group.layers.size() &&
+             std::ssize(group.holds_weights) == group.layers.size(),
+         "a group does not describe each of its layers");
+  ensure(tiling.images > 0 && tiling.strips > 0 && tiling.height > 0, "a group's pieces are empty");
+  ensure(group.layers.size() == 1 || (tiling.channels == 0 && !tiling.direct),
+         "a group of several layers is cut as only a lone one can be");
+  for (int64_t layer = group.layers.begin; layer < group.layers.end; ++layer) {
+    const ValueId value = flow.output(layer);
+    switch (schedule.spaces[value]) {
+      case MemorySpace::kLineBuffer:
+        ensure(group.layers.contains(flow.lifetime(value)) && !flow.is_output(value),
+               "a line buffer outlives its group");
+        break;
+      case MemorySpace::kSram:
+        ensure(stage.layers().contains(flow.lifetime(value)), "a kept value outlives its stage");
+        break;
+      case MemorySpace::kDram:
+        break;
+    }
+  }
+}
+
+}  // namespace
+
+bool runs_alike(const Schedule& a, const Schedule& b) {
+  const auto same_group = [](const Group& x, const Group& y) {
+    return x.layers == y.layers && x.tiling == y.tiling && x.holds_weights == y.holds_weights;
+  };
+  return a.spaces == b.spaces &&
+         std::ranges::equal(a.stages, b.stages, [&](const Stage& x, const Stage& y) {
+           return x.samples == y.samples && std::ranges::equal(x.groups, y.groups, same_group);
+         });
 }
 
 std::string to_string(const Schedule& schedule, const Dataflow& flow) {
+  constexpr std::array kSpaces{"dram", "sram", "line buffer"};
   std::string text;
-  auto piece = schedule.pieces.begin();
-  for (const Group& group : schedule.groups) {
-    text += group.stream ? "stream\n" : "pingpong\n";
-    for (; piece != schedule.pieces.end() && group.layers.contains(piece->layer); ++piece) {
-      const auto& [rows, cols, channels] = piece->box;
-      text += fmt::format("  {} [{}:{}, {}:{}, {}:{}]\n", flow.graph().layers[piece->layer].name,
-                          rows.begin, rows.end, cols.begin, cols.end, channels.begin, channels.end);
+  for (const Stage& stage : schedule.stages) {
+    text += fmt::format("stage of {}\n", stage.samples);
+    for (const Group& group : stage.groups) {
+      const Tiling& tiling = group.tiling;
+      text += fmt::format("  {}{}{}{} strips={}\n",
+                          tiling.pipelined ? "pipeline"
+                          : group.stream   ? "stream"
+                                           : "pingpong",
+                          tiling.compact ? " compact" : "", tiling.staggered ? " staggered" : "",
+                          tiling.direct ? " direct" : "", tiling.strips);
+      for (int64_t i = 0; i < group.layers.size(); ++i) {
+        const Layer& layer = flow.graph().layers[group.layers.begin + i];
+        const Work& work = group.usual[i];
+        text += fmt::format("    {} {}x{}x{}x{} to {}{}\n", layer.name, work.images, work.rows,
+                            work.cols, work.channels,
+                            kSpaces[static_cast<size_t>(schedule.spaces[layer.output])],
+                            group.holds_weights[i] ? ", holds weights" : "");
+      }
     }
   }
   return text;
 }
 
 void verify(const Schedule& schedule, const Dataflow& flow) {
-  std::vector<int64_t> made(flow.layer_count());
-  for (const Piece& piece : schedule.pieces) {
-    ensure(piece.box.size() > 0 && !piece.images.empty(), "a piece is empty");
-    made[piece.layer] += piece.images.size() * piece.box.size();
-  }
   int64_t next = 0;
-  for (const Group& group : schedule.groups) {
-    ensure(group.layers.begin == next, "the groups skip or repeat a layer");
-    for (; next < group.layers.end; ++next) {
-      const ValueId value = flow.output(next);
-      if (schedule.homes[value] == Home::kStream) {
-        ensure(group.layers.contains(flow.lifetime(value)), "a line buffer outlives its group");
-      } else {
-        ensure(made[next] >= flow.extent(value).size(), "a value is not made whole");
-      }
+  for (const Stage& stage : schedule.stages) {
+    ensure(stage.samples > 0 && stage.samples <= flow.batch(), "a stage does not suit the batch");
+    for (const Group& group : stage.groups) {
+      ensure(group.layers.begin == next && !group.layers.empty(),
+             "the groups skip or repeat a layer");
+      next = group.layers.end;
+      verify(group, stage, schedule, flow);
     }
   }
   ensure(next == flow.layer_count(), "the groups leave out a layer");

@@ -1,68 +1,80 @@
 #pragma once
 
+// In which order a graph's work is done:
+//
+//   for each stage                      a run of layers with one number of samples in flight
+//     for each set of samples
+//       for each group                  layers that advance together
+//         for each pass                 a part of the channels, some images, a strip of columns
+//           for each step               a stripe of rows
+//             for each layer: a piece
+
 #include <cstdint>
 #include <string>
 #include <vector>
 
 #include "midend/cost_model.h"
 #include "midend/dataflow.h"
-#include "midend/estimate.h"
+#include "midend/objective.h"
 
 namespace cimc::inline midend {
 
 /// Where a value is between the layer that makes it and those that read it.
-enum class Home : uint8_t {
-  kDram,    // Each pass has a window of it in the SRAM.
-  kSram,    // Whole, from one group to the next.
-  kStream,  // Only ever in a line buffer, within one group.
+enum class MemorySpace : uint8_t {
+  kDram,
+  kSram,        // Whole, from one group to the next.
+  kLineBuffer,  // Only ever a few rows at a time, within one group.
 };
 
-/// A layer's work on one split range of its output.
-struct Piece {
-  int64_t layer = 0;
-  Range images;
-  Box box;
-  int64_t pass = 0;  // The pieces of a pass share their windows: a column strip, or one tile.
-  bool direct = false;
-  bool pin_weights = false;  // Keep them in the weight buffer for a later piece.
+/// How a group is cut into passes and steps.
+struct Tiling {
+  int64_t channels = 0;  // Of a pass, or 0 for all. Only a lone layer is cut this way.
+  int64_t images = 1;    // Of a pass. More than one need a single step, or a pipeline.
+  int64_t strips = 1;
+  int64_t height = 1;  // Of the first layer's stripes. The others' are in proportion.
+  /// Line buffers keep just the rows that outlast a step, and the others share bytes with those of
+  /// other layers. Stripes can then be taller, for more instructions.
+  bool compact = false;
+  /// Layers off the arrays work a step behind those that they read, and a step ahead of their
+  /// readers. The vector units then pool while the arrays compute.
+  bool staggered = false;
+  /// Each layer reads only what earlier steps made, so layers on different cores run at once.
+  bool pipelined = false;
+  bool direct = false;  // As in Work.
 
-  Work work() const {
-    return {images.size(), box.rows.size(), box.cols.size(), box.channels.size(), direct};
-  }
-  bool operator==(const Piece&) const = default;
+  bool operator==(const Tiling&) const = default;
 };
 
 struct Group {
-  bool stream = false;  // Otherwise ping-pong.
   Range layers;
-  int64_t stripes = 1, strips = 1;
-  double estimated_cycles = 0;
+  Tiling tiling;
+  bool stream = false;      // Otherwise ping-pong: each layer ends before the next begins.
+  std::vector<Work> usual;  // By layer: its largest piece, which its mapping and blocks suit.
+  std::vector<bool> holds_weights;  // By layer: in the weight buffer, for all its pieces.
+  double estimated_cycles = 0;      // For the whole batch.
 };
 
-/// In which order a graph's work is done. A row is in the SRAM from the first piece that touches it
-/// to the last, so the order alone gives each line buffer its height.
-struct Schedule {
+struct Stage {
+  int64_t samples = 1;
   std::vector<Group> groups;
-  std::vector<Piece> pieces;
-  std::vector<Home> homes;  // By value.
-  std::vector<Work> usual;  // By layer: the size of most of its pieces, which its mapping suits.
-  Estimate estimate;
 
-  /// Whether both give the same code.
-  bool runs_like(const Schedule& other) const {
-    return pieces == other.pieces && homes == other.homes && usual == other.usual;
-  }
-
-  int64_t next_pass() const { return pieces.empty() ? 0 : pieces.back().pass + 1; }
+  Range layers() const { return {groups.front().layers.begin, groups.back().layers.end}; }
 };
 
-/// A schedule with nothing in it yet, and every value in DRAM.
-Schedule empty_schedule(const Dataflow& flow);
+struct Schedule {
+  std::vector<Stage> stages;
+  std::vector<MemorySpace> spaces;  // By value.
+  Cost estimate;
+  double instructions = 0;  // That run, roughly.
+};
+
+/// Whether both give the same code.
+bool runs_alike(const Schedule& a, const Schedule& b);
 
 std::string to_string(const Schedule& schedule, const Dataflow& flow);
 
-/// Checks that the groups cover the layers in order, and that each value that outlives its group is
-/// made whole. A breach is an internal error.
+/// Checks that the groups cover the layers in order, and that no value outlives the memory that it
+/// is in. A breach is an internal error.
 void verify(const Schedule& schedule, const Dataflow& flow);
 
 }  // namespace cimc::inline midend

@@ -3,230 +3,252 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <numeric>
-#include <optional>
-#include <variant>
+#include <cmath>
+#include <ranges>
 
-#include "midend/pingpong.h"
-#include "midend/planning.h"
-#include "midend/stream.h"
+#include "midend/counts.h"
+#include "midend/cuts.h"
 #include "support/error.h"
 
 namespace cimc::inline midend {
 namespace {
 
-using GroupPlan = std::variant<PingPongPlan, StreamPlan>;
-using Plans = std::vector<GroupPlan>;
+/// The groups of a stage, with the choices that they were planned under.
+struct StagePlan {
+  Planning planning;
+  Cuts cuts;
+};
 
-constexpr int64_t kLongestStream = 64;  // In layers. It keeps the search linear in depth.
+struct StageChoice {
+  Range layers;
+  int64_t samples = 1;
+};
 
-const Estimate& after(const GroupPlan& plan) {
-  return std::visit([](const auto& p) -> const Estimate& { return p.after; }, plan);
+/// The numbers of samples in flight to try. They get sparser once weights are shared so often that
+/// more gains little.
+std::vector<int64_t> sample_ladder(int64_t batch) {
+  std::vector<int64_t> counts{batch};
+  for (int64_t count = 1; count < batch; count = count < 8 ? next_count(count) : 4 * count) {
+    const int64_t even = ceil_div(batch, ceil_div(batch, count));
+    if (!std::ranges::contains(counts, even)) counts.push_back(even);
+  }
+  return counts;
 }
 
-/// Keeps the smallest values first, while those alive at any layer fit `budget`.
-void choose_kept(Planning& planning, int64_t budget) {
-  const Dataflow& flow = planning.flow;
-  std::vector<ValueId> values;
-  for (int64_t layer = 0; layer < flow.layer_count(); ++layer) {
-    if (flow.lifetime(flow.output(layer)).size() > 1) values.push_back(flow.output(layer));
-  }
-  std::ranges::stable_sort(values, {}, [&](ValueId value) { return flow.bytes(value); });
+class Scheduler {
+ public:
+  Scheduler(const Planning& planning, const PlanOptions& options)
+      : base_(planning), flow_(planning.flow), options_(options), all_{0, flow_.layer_count()} {}
 
-  planning.kept.assign(flow.value_count(), false);
-  planning.kept_before.assign(flow.layer_count(), 0);
-  std::vector<int64_t> alive(flow.layer_count());
-  for (const ValueId value : values) {
-    const Range life = flow.lifetime(value);
-    const auto during = std::span(alive).subspan(life.begin, life.size());
-    if (std::ranges::max(during) + flow.bytes(value) > budget) continue;
-    planning.kept[value] = true;
-    for (int64_t& bytes : during) bytes += flow.bytes(value);
-    for (int64_t layer = life.begin + 1; layer < life.end; ++layer) {
-      planning.kept_before[layer] += flow.bytes(value);
+  std::vector<Schedule> run() && {
+    const bool is_auto = options_.schedule == ScheduleKind::kAuto;
+    if (is_auto && has_cores_of_its_own()) add_pipelines();
+    if (found_.empty()) is_auto ? add_searched() : add_by_rule();
+    if (found_.empty()) refuse();
+    const auto score = [&](const Schedule& s) {
+      return base_.estimator.score(Estimate{s.estimate});
+    };
+    std::ranges::stable_sort(found_, {}, score);
+    found_.erase(std::ranges::unique(found_, runs_alike).begin(), found_.end());
+    if (!is_auto) found_.resize(1);
+    return std::move(found_);
+  }
+
+ private:
+  /// Whether each layer is bound to cores, so that layers could run side by side.
+  bool has_cores_of_its_own() const {
+    return base_.estimator.target().cores.count > 1 &&
+           std::ranges::none_of(std::views::iota(all_.begin, all_.end),
+                                [&](int64_t layer) { return base_.costs.cores(layer).empty(); });
+  }
+
+  Planning planning_for(const StageChoice& stage, double kept_share) const {
+    Planning planning = base_;
+    planning.samples = stage.samples;
+    choose_kept(planning, stage.layers,
+                static_cast<int64_t>(kept_share * static_cast<double>(base_.capacity)));
+    return planning;
+  }
+
+  /// What `cut` gives with each share of the SRAM for kept values, until less is clearly worse.
+  std::vector<StagePlan> with_each_share(const StageChoice& stage, auto cut) const {
+    std::vector<StagePlan> plans;
+    std::vector<MemorySpace> tried;
+    double best = HUGE_VAL;
+    for (const double share : tuning::kKeptShares) {
+      Planning planning =
+          planning_for(stage, options_.schedule == ScheduleKind::kLayerwise ? 0 : share);
+      if (planning.spaces == std::exchange(tried, planning.spaces)) continue;
+      std::optional<Cuts> cuts = cut(planning);
+      if (!cuts) continue;
+      const double score = base_.estimator.score(cuts->after);
+      if (score > tuning::kModelError * best) break;
+      best = std::min(best, score);
+      plans.push_back({std::move(planning), *std::move(cuts)});
+    }
+    return plans;
+  }
+
+  std::vector<StagePlan> search(const StageChoice& stage) const {
+    return with_each_share(
+        stage, [&](const Planning& planning) { return search_cuts(planning, stage.layers, {}); });
+  }
+
+  const StagePlan& best_of(const std::vector<StagePlan>& plans) const {
+    return *std::ranges::min_element(
+        plans, {}, [&](const StagePlan& plan) { return base_.estimator.score(plan.cuts.after); });
+  }
+
+  void add_by_rule() {
+    const auto rule = [&](const Planning& planning) { return follow_rule(planning, options_); };
+    for (const StagePlan& plan : with_each_share({all_, flow_.batch()}, rule)) add({&plan, 1});
+  }
+
+  void add_pipelines() {
+    const Planning planning = planning_for({all_, flow_.batch()}, 0);
+    for (GroupPlan& plan : plan_pipelines(planning)) {
+      plan.group.estimated_cycles = plan.after.cycles;
+      Schedule schedule{{{flow_.batch(), {std::move(plan.group)}}}, planning.spaces};
+      finish(std::move(schedule), plan.after);
     }
   }
-}
 
-bool touches_dram(const Planning& planning, int64_t layer) {
-  return !planning.kept[planning.flow.output(layer)] ||
-         std::ranges::any_of(planning.flow.reads(layer),
-                             [&](const Read& read) { return !planning.kept[read.value]; });
-}
-
-/// The cheapest cuts, by dynamic programming over the layer order.
-std::optional<Plans> search_cuts(const Planning& planning) {
-  constexpr int64_t kMostStrips = 64;
-  constexpr int64_t kPatience = 4;    // Longer groups are tried after this many bad ones in a row.
-  constexpr double kHopeless = 1.15;  // Over what the same layers cost one by one.
-
-  const int64_t count = planning.flow.layer_count();
-  const auto score = [&](const Estimate& estimate) { return planning.estimator.score(estimate); };
-  std::vector<std::optional<GroupPlan>> last(count + 1);  // The last group of the best way there.
-  const auto offer = [&](int64_t end, const GroupPlan& plan) {
-    if (!last[end] || score(after(plan)) < score(after(*last[end]))) last[end] = plan;
-  };
-
-  std::vector<double> alone(count + 1);  // Prefix sums.
-  Estimate running;
-  for (int64_t layer = 0; layer < count; ++layer) {
-    const auto plan = plan_pingpong(planning, layer, running);
-    alone[layer + 1] = alone[layer] + (plan ? score(plan->after) - score(running) : 1e15);
-    if (plan) running = plan->after;
-  }
-
-  for (int64_t begin = 0; begin < count; ++begin) {
-    if (begin > 0 && !last[begin]) continue;
-    const Estimate before = begin > 0 ? after(*last[begin]) : Estimate{};
-    if (const auto plan = plan_pingpong(planning, begin, before)) offer(begin + 1, *plan);
-    // A stream pays only by keeping something out of DRAM, or by hiding its transfer.
-    if (!touches_dram(planning, begin)) continue;
-    int64_t bad = 0;
-    for (int64_t end = begin + 2; end <= std::min(count, begin + kLongestStream) && bad < kPatience;
-         ++end) {
-      if (!touches_dram(planning, end - 1)) continue;
-      const auto plan = plan_stream(planning, {begin, end}, before, kMostStrips);
-      if (plan) offer(end, *plan);
-      const bool good =
-          plan && score(plan->after) - score(before) < kHopeless * (alone[end] - alone[begin]);
-      bad = good ? 0 : bad + 1;
+  /// Plans the whole graph with each number of samples in flight, and then with the best number for
+  /// each stretch of it.
+  void add_searched() {
+    std::vector<int64_t> sample_counts;
+    std::vector<std::vector<double>> scores;  // By count, then by layer as in Cuts.
+    for (const int64_t samples : sample_ladder(flow_.batch())) {
+      const std::vector<StagePlan> plans = search({all_, samples});
+      for (const StagePlan& plan : plans) add({&plan, 1});
+      if (!plans.empty()) {
+        sample_counts.push_back(samples);
+        scores.push_back(best_of(plans).cuts.scores);
+      }
     }
-  }
-
-  if (!last[count]) return std::nullopt;
-  Plans plans;
-  for (int64_t end = count; end > 0;) {
-    plans.push_back(last[end].value());
-    const auto* stream = std::get_if<StreamPlan>(&plans.back());
-    end = stream != nullptr ? stream->layers.begin : end - 1;
-  }
-  std::ranges::reverse(plans);
-  return plans;
-}
-
-/// Streams each run of layers that `streams` picks, in groups as long as fit.
-template <class Rule>
-std::optional<Plans> follow_rule(const Planning& planning, Rule streams) {
-  constexpr int64_t kMostStrips = 4;
-  const int64_t count = planning.flow.layer_count();
-  Plans plans;
-  for (int64_t begin = 0; begin < count;) {
-    const Estimate before = plans.empty() ? Estimate{} : after(plans.back());
-    std::optional<StreamPlan> longest;
-    for (int64_t end = begin + 1;
-         end <= std::min(count, begin + kLongestStream) && streams(end - 1); ++end) {
-      const auto plan = plan_stream(planning, {begin, end}, before, kMostStrips);
-      if (!plan) break;
-      longest = plan;
+    if (sample_counts.size() < 2) return;
+    std::vector<StagePlan> stages;
+    for (const StageChoice& stage : choose_stages(sample_counts, scores)) {
+      const std::vector<StagePlan> plans = search(stage);
+      if (plans.empty()) return;
+      stages.push_back(best_of(plans));
     }
-    if (longest) {
-      plans.emplace_back(*longest);
-      begin = longest->layers.end;
-    } else if (const auto plan = plan_pingpong(planning, begin++, before)) {
-      plans.emplace_back(*plan);
-    } else {
-      return std::nullopt;
+    add(stages);
+  }
+
+  /// Dynamic programming over the layers. What is alive where the number of samples changes goes to
+  /// DRAM and back.
+  std::vector<StageChoice> choose_stages(std::span<const int64_t> sample_counts,
+                                         std::span<const std::vector<double>> scores) const {
+    std::vector<int64_t> crossing(all_.end + 1);
+    for (int64_t layer = 0; layer < all_.end; ++layer) {
+      const ValueId value = flow_.output(layer);
+      crossing[layer + 1] += flow_.bytes(value, flow_.batch());
+      crossing[flow_.lifetime(value).end] -= flow_.bytes(value, flow_.batch());
     }
+    struct Path {
+      double score = 0;
+      int64_t end = 0;  // Of the layers that `score` covers.
+      std::vector<StageChoice> stages;
+    };
+    std::vector<Path> paths;  // By the count of their last stage.
+    for (const int64_t samples : sample_counts) paths.push_back({.stages = {{all_, samples}}});
+    for (int64_t end = 1; end <= all_.end; ++end) {
+      crossing[end] += crossing[end - 1];
+      const Path* best = nullptr;
+      for (auto&& [path, score, samples] : std::views::zip(paths, scores, sample_counts)) {
+        if (std::isinf(score[end - 1])) continue;
+        path.score += static_cast<double>(ceil_div(flow_.batch(), samples)) *
+                      (score[end - 1] - (path.end > 0 ? score[path.end - 1] : 0));
+        path.end = end;
+        if (best == nullptr || path.score < best->score) best = &path;
+      }
+      if (end == all_.end) return best->stages;
+      if (best == nullptr) continue;
+      const double switched =
+          best->score + base_.estimator.score(PieceCost{.direct_bytes = 2 * crossing[end]});
+      for (auto&& [path, samples] : std::views::zip(paths, sample_counts)) {
+        if (path.end < end || path.score <= switched) continue;
+        path = {switched, end, best->stages};
+        path.stages.back().layers.end = end;
+        path.stages.push_back({{end, all_.end}, samples});
+      }
+    }
+    return {};
   }
-  return plans;
-}
 
-bool passes_thresholds(const Dataflow& flow, int64_t layer, const PlanOptions& options) {
-  const Operand& input = flow.graph().layers[layer].input;
-  return input.rows * input.cols * input.channels() >= options.size_threshold &&
-         flow.weights(layer) < options.weight_threshold;
-}
-
-Schedule assemble(const Planning& planning, const Plans& plans) {
-  Schedule schedule = empty_schedule(planning.flow);
-  for (const GroupPlan& plan : plans) {
-    std::visit([&](const auto& p) { append(schedule, planning, p); }, plan);
-    schedule.groups.back().estimated_cycles += after(plan).cycles - schedule.estimate.cycles;
-    schedule.estimate = after(plan);
+  /// Estimates the stages one after another, each for the whole batch.
+  void add(std::span<const StagePlan> plans) {
+    Schedule schedule{.spaces = std::vector(flow_.value_count(), MemorySpace::kDram)};
+    Estimate total;
+    base_.estimator.add_stall(total, 0);  // The first instructions must arrive.
+    for (const auto& [planning, cuts] : plans) {
+      Stage& stage = schedule.stages.emplace_back(planning.samples, cuts.groups);
+      const int64_t rounds = ceil_div(flow_.batch(), planning.samples);
+      add_repeatedly(total, rounds, [&](bool is_first) {
+        for (Group& group : stage.groups) {
+          const Estimate after = estimate_group(planning, group, total, is_first);
+          group.estimated_cycles +=
+              (after.cycles - total.cycles) * static_cast<double>(is_first ? 1 : rounds - 1);
+          total = after;
+        }
+      });
+      for (int64_t layer = stage.layers().begin; layer < stage.layers().end; ++layer)
+        schedule.spaces[flow_.output(layer)] = planning.spaces[flow_.output(layer)];
+    }
+    const double tail = base_.estimator.tail_cycles(total);
+    total.cycles += tail;
+    schedule.stages.back().groups.back().estimated_cycles += tail;
+    schedule.stages[0].groups[0].estimated_cycles +=
+        static_cast<double>(base_.estimator.target().dram.latency_cycles);
+    finish(std::move(schedule), total);
   }
-  const double tail = planning.estimator.tail_cycles(schedule.estimate);
-  schedule.groups.back().estimated_cycles += tail;
-  schedule.estimate.cycles += tail;
-  verify(schedule, planning.flow);
-  return schedule;
-}
 
-[[noreturn]] void refuse(const Planning& planning) {
-  int64_t layer = 0;
-  while (layer + 1 < planning.flow.layer_count() && plan_pingpong(planning, layer, {})) ++layer;
-  // What the holes between rows have cost counts as needed too.
-  const int64_t holes = planning.estimator.target().sram.bytes() - planning.capacity;
-  const int64_t need = std::max(least_sram_bytes(planning, layer), planning.capacity + 1) + holes;
-  throw Error(
-      fmt::format("layer '{}'", planning.flow.graph().layers[layer].name),
-      fmt::format("it does not fit the SRAM: its smallest split needs {} bytes, and there are {}",
-                  need, planning.estimator.target().sram.bytes()),
-      fmt::format("use a target with sram.kib = {} or more", ceil_div(need, 1024)));
-}
+  void finish(Schedule schedule, const Estimate& total) {
+    for (const Stage& stage : schedule.stages) {
+      for (const Group& group : stage.groups) {
+        for (int64_t layer = group.layers.begin; layer < group.layers.end; ++layer) {
+          const ValueId value = flow_.output(layer);
+          if (group.layers.contains(flow_.lifetime(value)))
+            schedule.spaces[value] =
+                flow_.is_output(value) ? MemorySpace::kDram : MemorySpace::kLineBuffer;
+        }
+      }
+    }
+    schedule.estimate = total;
+    schedule.instructions = total.instructions;
+    verify(schedule, flow_);
+    found_.push_back(std::move(schedule));
+  }
+
+  [[noreturn]] void refuse() const {
+    const Planning planning = planning_for({all_, 1}, 0);
+    int64_t layer = 0;
+    while (layer + 1 < all_.end && plan_group(planning, {layer, layer + 1}, {})) ++layer;
+    // What the holes between buffers have cost counts as needed too.
+    const int64_t size = base_.estimator.target().sram.bytes();
+    const int64_t need =
+        std::max(least_sram_bytes(planning, layer), base_.capacity + 1) + size - base_.capacity;
+    throw Error(
+        fmt::format("layer '{}'", flow_.graph().layers[layer].name),
+        fmt::format("it does not fit the SRAM: its smallest split needs {} bytes, and there are {}",
+                    need, size),
+        fmt::format("use a target with sram.kib = {} or more", ceil_div(need, 1024)));
+  }
+
+  Planning base_;
+  const Dataflow& flow_;
+  const PlanOptions& options_;
+  Range all_;
+  std::vector<Schedule> found_;
+};
 
 }  // namespace
 
-Scheduler::Scheduler(const Dataflow& flow, CostModel& costs, const Target& target,
-                     const PlanOptions& options)
-    : flow_(flow), costs_(costs), options_(options), estimator_(target, options.objective) {
-  Estimate ideal;
-  for (int64_t layer = 0; layer < flow.layer_count(); ++layer) {
-    const Extent& out = flow.output_extent(layer);
-    const PieceCost& cost =
-        costs.cost(layer, {out.images, out.rows, out.cols, out.channels}).value();
-    estimator_.add(ideal, cost, 1, {.early = static_cast<double>(cost.weight_bytes)});
-  }
-  if (ideal.energy > 0) cycles_per_picojoule_ = ideal.cycles / ideal.energy;
-  // Under `latency`, a tenth of the energy is worth a hundredth of the time.
-  estimator_.set_energy_weight(0.1 * cycles_per_picojoule_);
-}
-
-std::vector<Schedule> Scheduler::propose(ScheduleKind kind, int64_t capacity) const {
-  std::vector<Schedule> schedules = try_propose(kind, capacity);
-  if (!schedules.empty()) return schedules;
-  Planning planning{flow_, costs_, estimator_, capacity};
-  choose_kept(planning, 0);
-  refuse(planning);
-}
-
-std::vector<Schedule> Scheduler::try_propose(ScheduleKind kind, int64_t capacity) const {
-  return search(kind, capacity, estimator_);
-}
-
-std::vector<Schedule> Scheduler::propose_frugal(int64_t capacity) const {
-  Estimator frugal = estimator_;
-  frugal.set_energy_weight(cycles_per_picojoule_);
-  return search(ScheduleKind::kAuto, capacity, frugal);
-}
-
-std::vector<Schedule> Scheduler::search(ScheduleKind kind, int64_t capacity,
-                                        const Estimator& estimator) const {
-  // What is kept crowds out line buffers and tiles, so less can be better.
-  constexpr std::array kKeptShares{0.99, 0.9, 0.75, 0.5, 0.25, 0.0};
-  constexpr double kClearlyWorse = 1.03;
-
-  const auto score = [&](const Schedule& schedule) { return estimator.score(schedule.estimate); };
-  const auto streams = [&](int64_t layer) {
-    return kind == ScheduleKind::kThreshold && passes_thresholds(flow_, layer, options_);
-  };
-  Planning planning{flow_, costs_, estimator, capacity};
-  std::vector<Schedule> schedules;
-  for (const double share : kKeptShares) {
-    if (kind == ScheduleKind::kLayerwise && share > 0) continue;
-    const std::vector<bool> tried = planning.kept;
-    choose_kept(planning, static_cast<int64_t>(share * static_cast<double>(capacity)));
-    if (planning.kept == tried) continue;
-    const auto plans =
-        kind == ScheduleKind::kAuto ? search_cuts(planning) : follow_rule(planning, streams);
-    if (!plans) continue;
-    Schedule schedule = assemble(planning, *plans);
-    if (!schedules.empty() && score(schedule) > kClearlyWorse * score(schedules[0])) break;
-    schedules.insert(std::ranges::upper_bound(schedules, score(schedule), {}, score),
-                     std::move(schedule));
-  }
-  if (kind != ScheduleKind::kAuto && !schedules.empty()) schedules.resize(1);
-  return schedules;
+std::vector<Schedule> schedule_graph(const Dataflow& flow, CostModel& costs,
+                                     const Estimator& estimator, const PlanOptions& options,
+                                     int64_t capacity) {
+  return Scheduler({flow, costs, estimator, capacity}, options).run();
 }
 
 }  // namespace cimc::inline midend

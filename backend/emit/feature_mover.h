@@ -1,109 +1,97 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <span>
 #include <vector>
 
-#include "backend/emit/top_graph.h"
-#include "backend/memory/memory_plan.h"
-#include "machine/format/program.h"
+#include "backend/emit/line_state.h"
+#include "backend/loops/nest_writer.h"
+#include "backend/mapping/conv_shape.h"
 
 namespace cimc::inline backend {
 
-/// Every `step`th of a range.
-struct Strided {
-  int64_t first = 0, count = 0, step = 1;
+/// A place in a buffer.
+struct Slot {
+  BufferId buffer = kNoBuffer;
+  int64_t offset = 0;
 
-  static Strided of(Range range) { return {range.begin, range.size(), 1}; }
-  Range span() const { return {first, first + (count - 1) * step + 1}; }
+  DataNode data(Role role, int64_t size) const { return {role, buffer, {offset, offset + size}}; }
 };
 
-/// A part of an operand, and where it goes in a core's local buffer.
-struct FeedRequest {
-  bool is_operand = false;  // The second operand, rather than the input.
+/// Hands out the slots of a buffer in turn.
+struct SlotRing {
+  BufferId buffer = kNoBuffer;
+  int64_t bytes = 0, next = 0;
+
+  Slot take() { return {buffer, bytes * next++}; }
+};
+
+/// A part of one image of a layer's output, or of what it reads.
+struct Block {
   int64_t image = 0;
   Strided rows, cols;
   Range channels;
-  int64_t core = 0;
-  DataId block = 0;
-  int64_t address = 0, pixel_bytes = 0;
+
+  int64_t size() const { return rows.count * cols.count * channels.size(); }
 };
 
 /// Rows of a result that lie evenly spaced in the SRAM.
 struct OutputRun {
-  Range rows;
-  int64_t address = 0, row_stride = 0, col_stride = 0;
-  std::span<const DataAccess> writes;
+  Range rows;  // Counted within the block.
+  int64_t offset = 0, row_stride = 0, col_stride = 0;
+  DataNode data;
 };
 
-/// Emits the moves of features: between DRAM and the SRAM, and on to the local buffers.
+/// Adds the moves of one piece's features: between DRAM and the SRAM, and on to the local buffers.
 class FeatureMover {
  public:
-  FeatureMover(const Dataflow& flow, const Schedule& schedule, const MemoryPlan& plan,
-               TopGraph& graph);
+  /// Direct work passes through `staging`.
+  FeatureMover(const GroupGraph& group, int64_t member, std::span<LineState> lines,
+               SlotRing& staging, NestWriter& nest);
 
-  /// `staging` is the part of the SRAM through which direct work passes.
-  void begin_piece(int64_t piece, Range staging);
+  /// Fetches what the piece's rows before `end` need, and the SRAM does not have yet.
+  void fetch(int64_t image, int64_t end);
 
-  /// Feeds a core. Rows that are still in DRAM are fetched first.
-  void feed(const FeedRequest& request);
+  /// Feeds a block of the layer's input, or of its second operand. Its pixels lie `pixel_bytes`
+  /// apart.
+  void feed(int64_t core, bool is_operand, const Block& block, Slot to, int64_t pixel_bytes);
 
-  /// Has `emit` write a block of the piece's output, run by run.
-  void write_output(int64_t image, const Box& block,
-                    const std::function<void(const OutputRun&)>& emit);
+  /// Calls `finish(run)` to write a block of the output, run by run.
+  void write(const Block& block, auto finish) {
+    LineState& line = lines_[member_.line];
+    const Selection all = select_output(block);
+    if (line.is_direct) {
+      const int64_t pixel = all.channels.count * line.element_bytes, row = block.cols.count * pixel;
+      const Slot slot = staging_.take();
+      const int64_t bytes = block.rows.count * row;
+      finish(OutputRun{
+          {0, block.rows.count}, slot.offset, row, pixel, slot.data(Role::kDestination, bytes)});
+      store(line, all, slot.offset, row, pixel, slot.data(Role::kSource, bytes));
+      return;
+    }
+    line.for_each_run(all, [&](const LineState::Run& run) {
+      finish(OutputRun{run.rows,
+                       run.offset,
+                       run.row_stride,
+                       run.col_stride,
+                       {Role::kDestination, run.buffer, run.span}});
+    });
+  }
 
-  /// Stores the piece's output if it is needed in DRAM.
-  void end_piece();
-
-  /// Fills in where the segment's tensors are in DRAM.
-  void bind(Segment& segment);
-
-  /// Between DRAM and the SRAM, so far.
-  int64_t moved_bytes() const { return moved_bytes_; }
+  /// Stores rows of the output, if DRAM is to have them.
+  void store(int64_t image, Range rows);
 
  private:
-  /// A strided block of one value.
-  struct Selection {
-    ValueId value = 0;
-    int64_t image = 0;
-    Strided rows, cols, channels;
-  };
+  Selection select_output(const Block& block) const;
+  void feed_part(int64_t core, LineState& line, const Selection& from, Transfer to, DataNode block);
+  void store(const LineState& line, const Selection& selection, int64_t offset, int64_t row_stride,
+             int64_t col_stride, DataNode data);
 
-  /// Bytes of DRAM that one value after another passes through.
-  struct DramRegion {
-    Range addresses;
-    int64_t last_piece = 0;  // That uses its present value.
-  };
-
-  int64_t dram_address(ValueId value);
-  /// Has the selection as its source, and no destination yet. It counts as moved.
-  Transfer dram_transfer(const Selection& selection);
-  std::vector<DataAccess> dram_accesses(const Selection& selection);
-  DataAccess access(DataId data, const Selection& selection) const;
-  int64_t address(const Buffer& buffer, int64_t row, const Selection& selection) const;
-  DataId row_data(int64_t buffer, int64_t row);
-
-  void fetch_missing(int64_t buffer, Strided rows);
-  void feed_from_sram(int64_t buffer, const Selection& selection, Transfer to,
-                      const FeedRequest& request);
-  void feed_from_dram(const Selection& selection, Transfer to, const FeedRequest& request);
-  void store(const Selection& selection, int64_t address, int64_t row_stride, int64_t col_stride,
-             std::span<const DataAccess> reads);
-
-  const Dataflow& flow_;
-  const Schedule& schedule_;
-  const MemoryPlan& plan_;
-  TopGraph& graph_;
-  int64_t piece_ = 0;
-  RingAllocator staging_;
-  std::vector<std::vector<DataId>> sram_rows_;  // By buffer.
-  std::vector<std::vector<DataId>> dram_rows_;  // By value.
-  std::vector<int64_t> dram_addresses_;         // By value.
-  std::vector<DataId> dram_claims_;             // By value, for all its rows.
-  std::vector<int64_t> last_pieces_;            // By value.
-  std::vector<DramRegion> dram_regions_;
-  int64_t dram_bytes_ = 0, moved_bytes_ = 0;
+  const GroupGraph& group_;
+  const GroupGraph::Member& member_;
+  const Layer& layer_;
+  std::span<LineState> lines_;
+  SlotRing& staging_;
+  NestWriter& nest_;
 };
 
 }  // namespace cimc::inline backend

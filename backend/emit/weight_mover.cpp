@@ -2,90 +2,75 @@
 
 #include <algorithm>
 
+#include "midend/counts.h"
+
 namespace cimc::inline backend {
 
-WeightMover::WeightMover(const Target& target, TopGraph& graph)
+WeightMover::WeightMover(const Target& target, LoopProgram& loops, NestWriter& nest)
     : target_(target),
-      graph_(graph),
-      arrays_(target.cores.count, std::vector<Array>(target.cores.arrays)) {}
+      loops_(loops),
+      nest_(nest),
+      whole_(loops.add({"weights", Memory::kWeightBuffer, target.weight_buffer.bytes(), true})),
+      arrays_(loops.add({"arrays", Memory::kArrays, target.cores.arrays, true})),
+      layout_{whole_, whole_},
+      next_array_(target.cores.count) {}
 
-void WeightMover::begin_piece(int64_t layer, bool pin) {
-  layer_ = layer;
-  pin_ = pin;
+WeightMover::Layout WeightMover::add_layout(int64_t held_bytes, bool others_pass) {
+  if (held_bytes == 0 || !others_pass) return {whole_, whole_};
+  return {loops_.add({"held weights", Memory::kWeightBuffer, held_bytes}),
+          loops_.add({.name = "weights",
+                      .memory = Memory::kWeightBuffer,
+                      .size = target_.weight_buffer.bytes() - held_bytes,
+                      .wraps = true,
+                      .address = held_bytes})};
 }
 
-void WeightMover::end_piece() {
-  if (!pin_ && pinning_layers_.erase(layer_) > 0 && pinning_layers_.empty()) pinned_end_ = 0;
-  pin_ = false;
+void WeightMover::use(const Layout& layout) {
+  layout_ = layout;
+  if (layout.held != layout.ring) cursor(layout.held) = 0;
 }
 
-Range WeightMover::make_room(int64_t bytes) {
-  const int64_t capacity = target_.weight_buffer.bytes();
-  if (pinned_end_ + bytes > capacity) pinned_end_ = 0;  // The pins give way rather than block.
-  if (pin_ || cursor_ < pinned_end_ || cursor_ + bytes > capacity) cursor_ = pinned_end_;
-  const Range room{cursor_, cursor_ + bytes};
-  cursor_ = room.end;
-  if (pin_) {
-    pinned_end_ = room.end;
-    pinning_layers_.insert(layer_);
-  }
-  auto it = chunks_.upper_bound(room.begin);
-  if (it != chunks_.begin() && std::prev(it)->second.end > room.begin) --it;
-  for (; it != chunks_.end() && it->first < room.end; it = chunks_.erase(it)) {
-    addresses_.erase(it->second.source);
-    used_bytes_ -= it->second.source.size();
-  }
-  return room;
+int64_t& WeightMover::cursor(BufferId buffer) {
+  cursors_.resize(loops_.buffers.size());
+  return cursors_[buffer];
 }
 
-WeightMover::Chunks::iterator WeightMover::load(Range source) {
-  if (const auto known = addresses_.find(source); known != addresses_.end())
-    return chunks_.find(known->second);
-  const Range room = make_room(source.size());
-  const DataId data = graph_.claim(Memory::kWeightBuffer, 0, room);
-  graph_.add(engine_id(Unit::kLoad), Load{source.begin, room.begin, source.size()}, {}, {{{data}}});
-  addresses_[source] = room.begin;
+WeightCopy WeightMover::hold(Range source) { return load_into(layout_.held, source); }
+WeightCopy WeightMover::load(Range source) { return load_into(layout_.ring, source); }
+
+WeightCopy WeightMover::load_into(BufferId buffer, Range source) {
+  const WeightCopy copy{source, buffer, cursor(buffer)};
+  cursor(buffer) += source.size();
   loaded_bytes_ += source.size();
-  peak_bytes_ = std::max(peak_bytes_, used_bytes_ += source.size());
-  return chunks_.emplace(room.begin, Chunk{source, room.end, data}).first;
+  // A load waits for all its room and is waited for whole, so none is larger than one write takes.
+  const int64_t each =
+      round_up(target_.array.block_rows * target_.array.block_cols, target_.dram.burst_bytes);
+  nest_.repeat(ceil_div(source.size(), each), [&](int64_t index) {
+    const Range part = nth_part(source.size(), each, index);
+    nest_.add(0, Load{source.begin + part.begin, copy.offset + part.begin, part.size()},
+              {{Role::kDestination, buffer, part.shifted(copy.offset)}});
+  });
+  return copy;
 }
 
-std::vector<WeightMover::Seated> WeightMover::seat(const SubWeights& sub,
-                                                   std::span<const int64_t> cores) {
-  std::vector<Seated> seats;
-  std::vector<size_t> unwritten;
-  for (const int64_t core : cores) {
-    std::vector<Array>& arrays = arrays_[core];
-    auto array = std::ranges::find(arrays, sub.id, &Array::sub);
-    if (array == arrays.end()) {
-      array = std::ranges::min_element(arrays, {}, &Array::last_use);
-      const int64_t index = array - arrays.begin();
-      *array = {.sub = sub.id, .data = graph_.claim(Memory::kArrays, core, {index, index + 1})};
-      unwritten.push_back(seats.size());
+void WeightMover::write(const SubWeights& sub, std::span<const Destination> seats, BufferId arrays,
+                        WeightCopy& copy) {
+  nest_.repeat(std::ssize(sub.writes), [&](int64_t index) {
+    const auto& [rows, loaded, needed] = sub.writes[index];
+    const Range source = needed.shifted(sub.compact);
+    const bool is_intact =
+        copy.buffer != layout_.ring || cursor(copy.buffer) - copy.offset <= ring_bytes();
+    if (!source.empty() && (!is_intact || !copy.source.contains(source)))
+      copy = load(loaded.shifted(sub.compact));
+    const Range offsets =
+        source.empty() ? Range{} : source.shifted(copy.offset - copy.source.begin);
+    for (const auto& [core, seat] : seats) {
+      nest_.add(core,
+                Write{seat, offsets.begin, rows.begin - sub.rectangle.rows.begin, rows.size()},
+                {{Role::kSource, source.empty() ? kNoBuffer : copy.buffer, offsets},
+                 {Role::kArray, arrays, {seat.array, seat.array + 1}}});
     }
-    array->last_use = ++clock_;
-    seats.push_back({{.sub = sub.id, .array = array - arrays.begin()}, array->data});
-  }
-
-  if (unwritten.empty()) return seats;
-  for (const auto& [rows, loaded, first_byte] : sub.writes) {
-    Write write{.first = rows.begin - sub.rectangle.rows.begin, .rows = rows.size()};
-    std::vector<DataAccess> reads;
-    if (!loaded.empty()) {
-      const auto& [address, chunk] = *load(loaded.shifted(sub.compact));
-      write.src = address + first_byte - loaded.begin;
-      reads.push_back({chunk.data});
-    }
-    for (const size_t i : unwritten) {
-      static_cast<Seat&>(write) = seats[i].seat;
-      graph_.add(engine_id(Unit::kWrite, cores[i]), write, reads, {{{seats[i].data}}});
-    }
-  }
-  return seats;
-}
-
-void WeightMover::park(const SubWeights& sub, int64_t core) {
-  arrays_[core][seat(sub, {&core, 1})[0].seat.array].last_use = std::numeric_limits<int64_t>::max();
+  });
 }
 
 }  // namespace cimc::inline backend

@@ -1,69 +1,74 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <set>
 #include <span>
 #include <vector>
 
-#include "backend/emit/top_graph.h"
 #include "backend/emit/weight_table.h"
+#include "backend/loops/nest_writer.h"
 
 namespace cimc::inline backend {
 
-/// Emits the moves of weights on a rewritable target. The weight buffer and each core's arrays are
-/// caches that give up their oldest contents. A load or write so waits only for that space to come
-/// free, which is how weights get ahead of the layer, and the group, that is computing.
+/// Weights of the program that the weight buffer has a copy of.
+struct WeightCopy {
+  Range source;
+  BufferId buffer = kNoBuffer;
+  int64_t offset = 0;
+};
+
+/// Adds the loads and writes of weights. Both the weight buffer and each core's arrays are rings,
+/// so a load or a write waits only for the oldest space to come free. That is how weights get ahead
+/// of the layer, and the group, that is computing.
 class WeightMover {
  public:
-  struct Seated {
-    Seat seat;
-    DataId data = 0;
+  /// The weight buffer while a group runs. If it holds some weights and others pass through, the
+  /// former have a buffer of their own.
+  struct Layout {
+    BufferId held = kNoBuffer, ring = kNoBuffer;
   };
 
-  WeightMover(const Target& target, TopGraph& graph);
+  /// `target` has the arrays and the weight buffer that it may use.
+  WeightMover(const Target& target, LoopProgram& loops, NestWriter& nest);
 
-  /// With `pin`, what the piece loads stays until each such layer has had a piece without it.
-  void begin_piece(int64_t layer, bool pin);
-  void end_piece();
+  Layout add_layout(int64_t held_bytes, bool others_pass);
+  void use(const Layout& layout);
 
-  /// Has the sub-operator in an array of each of `cores`, and says where.
-  std::vector<Seated> seat(const SubWeights& sub, std::span<const int64_t> cores);
+  /// Loads weights that are to stay until the next `use`.
+  WeightCopy hold(Range source);
 
-  /// Writes the sub-operator long before its turn. Its array is not given up until it has been
-  /// used.
-  void park(const SubWeights& sub, int64_t core);
+  /// Loads weights that are about to be written, more than once or in small parts.
+  WeightCopy load(Range source);
+  int64_t ring_bytes() const { return loops_.buffers[layout_.ring].size; }
 
-  int64_t peak_bytes() const { return peak_bytes_; }
+  /// The next of the core's arrays, as an offset into `arrays()`.
+  int64_t take_array(int64_t core) { return next_array_[core]++; }
+  BufferId arrays() const { return arrays_; }
+  int64_t array_count() const { return target_.cores.arrays; }
+
+  /// Where a write goes.
+  struct Destination {
+    int64_t core = 0;
+    Seat seat;
+  };
+
+  /// Writes a sub-operator to seats in `arrays`. It loads what `copy` lacks, and updates `copy`.
+  void write(const SubWeights& sub, std::span<const Destination> seats, BufferId arrays,
+             WeightCopy& copy);
+
   int64_t loaded_bytes() const { return loaded_bytes_; }
 
  private:
-  struct Chunk {
-    Range source;
-    int64_t end = 0;
-    DataId data = 0;
-  };
-  struct Array {
-    int64_t sub = -1, last_use = 0;
-    DataId data = 0;
-  };
-  using Chunks = std::map<int64_t, Chunk>;  // By address.
-
-  Chunks::iterator load(Range source);
-
-  Range make_room(int64_t bytes);
+  WeightCopy load_into(BufferId buffer, Range source);
+  int64_t& cursor(BufferId buffer);
 
   const Target& target_;
-  TopGraph& graph_;
-  Chunks chunks_;
-  std::map<Range, int64_t> addresses_;      // By source.
-  std::vector<std::vector<Array>> arrays_;  // By core.
-  int64_t cursor_ = 0, clock_ = 0, used_bytes_ = 0, peak_bytes_ = 0, loaded_bytes_ = 0;
-  // Pinned weights stack up from address 0, and the others go round the rest.
-  int64_t pinned_end_ = 0;
-  std::set<int64_t> pinning_layers_;
-  int64_t layer_ = 0;
-  bool pin_ = false;
+  LoopProgram& loops_;
+  NestWriter& nest_;
+  BufferId whole_, arrays_;
+  Layout layout_;
+  std::vector<int64_t> cursors_;     // By buffer.
+  std::vector<int64_t> next_array_;  // By core.
+  int64_t loaded_bytes_ = 0;
 };
 
 }  // namespace cimc::inline backend

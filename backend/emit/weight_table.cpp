@@ -4,27 +4,30 @@
 
 namespace cimc::inline backend {
 
-const std::vector<SubWeights>& WeightTable::sub_operators(Program& program, int64_t index,
-                                                          const Layer& layer,
-                                                          const ConvShape& shape,
-                                                          const Mapping& mapping, Range outputs) {
-  std::vector<SubWeights>& subs = slices_[{index, outputs}];
-  if (!subs.empty()) return subs;
-  for (const KernelSlice& slice : kernel_slices(shape, mapping, outputs)) {
-    const Tile& tile = slice.tile;
-    compacts_.push_back({&layer, shape, slice, program.weight_bytes});
-    for (const auto& [rectangle, writes] : cuts(tile, program.target)) {
-      subs.push_back(
-          {std::ssize(program.sub_operators), rectangle, slice, program.weight_bytes, writes});
-      program.sub_operators.push_back({.layer = index,
-                                       .tile = tile,
-                                       .rows = rectangle.rows,
-                                       .cols = rectangle.cols,
-                                       .in_channel = slice.inputs.begin});
+const std::vector<OutputSlice>& WeightTable::slices(Program& program, int64_t index,
+                                                    const Layer& layer, const Mapping& mapping,
+                                                    Range channels) {
+  std::vector<OutputSlice>& all = slices_[{index, channels}];
+  if (!all.empty()) return all;
+  for (const Range outputs : output_slices(mapping, channels)) {
+    OutputSlice& out = all.emplace_back(outputs, Range{program.weight_bytes, 0});
+    for (const KernelSlice& slice : kernel_slices(mapping, outputs)) {
+      const int64_t first = std::ssize(out.subs);
+      compacts_.push_back({&layer, &mapping.shape, slice, program.weight_bytes});
+      for (const auto& [rectangle, writes] : cuts(slice.tile, *target_)) {
+        out.subs.push_back(
+            {std::ssize(program.sub_operators), rectangle, slice, program.weight_bytes, writes});
+        program.sub_operators.push_back({.layer = index,
+                                         .tile = slice.tile,
+                                         .rows = rectangle.rows,
+                                         .cols = rectangle.cols,
+                                         .in_channel = slice.inputs.begin});
+      }
+      out.inputs.push_back({first, std::ssize(out.subs)});
+      out.bytes.end = program.weight_bytes += slice.tile.compact_bytes();
     }
-    program.weight_bytes += tile.compact_bytes();
   }
-  return subs;
+  return all;
 }
 
 const std::vector<WeightTable::Cut>& WeightTable::cuts(const Tile& tile, const Target& target) {
@@ -43,7 +46,7 @@ void WeightTable::pack(Program& program) const {
   tbb::parallel_for_each(compacts_, [&](const Compact& compact) {
     const Layer& layer = *compact.layer;
     pack_compact(
-        compact.slice, compact.shape, std::get<Conv>(layer.op).codes, layer.epilogue.bias,
+        compact.slice, *compact.shape, std::get<Conv>(layer.op).codes, layer.epilogue.bias,
         std::span(program.weights).subspan(compact.offset, compact.slice.tile.compact_bytes()));
   });
 }

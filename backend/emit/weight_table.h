@@ -14,17 +14,26 @@ struct SubWeights {
   int64_t id = 0;  // In the program's table.
   Rectangle rectangle;
   KernelSlice slice;
-  int64_t compact = 0;            // Where the slice's compact form starts in the program's weights.
-  std::vector<WritePart> writes;  // On a rewritable target.
+  int64_t compact = 0;  // Where the slice's compact form starts in the program's weights.
+  std::span<const WritePart> writes;  // On a rewritable target.
+};
+
+struct OutputSlice {
+  Range outputs;
+  Range bytes;  // Of the program's weights.
+  std::vector<SubWeights> subs;
+  std::vector<Range> inputs;  // For each kernel slice, its part of `subs`.
 };
 
 /// Numbers a program's sub-operators, and lays out their weights in the order of first use.
 class WeightTable {
  public:
-  /// The sub-operators of an output slice of the program's layer `index`.
-  const std::vector<SubWeights>& sub_operators(Program& program, int64_t index, const Layer& layer,
-                                               const ConvShape& shape, const Mapping& mapping,
-                                               Range outputs);
+  /// Writes are cut to suit the weight buffer of `target`.
+  explicit WeightTable(const Target& target) : target_(&target) {}
+
+  /// The slices of `channels` of the program's layer `index`. Their weights are adjacent.
+  const std::vector<OutputSlice>& slices(Program& program, int64_t index, const Layer& layer,
+                                         const Mapping& mapping, Range channels);
 
   /// Fills in the program's weights. That is most of emission's work, so only the chosen plan does.
   void pack(Program& program) const;
@@ -32,7 +41,7 @@ class WeightTable {
  private:
   struct Compact {
     const Layer* layer = nullptr;
-    ConvShape shape;
+    const ConvShape* shape = nullptr;
     KernelSlice slice;
     int64_t offset = 0;
   };
@@ -45,8 +54,9 @@ class WeightTable {
   /// A depthwise layer has hundreds of slices with one tile.
   const std::vector<Cut>& cuts(const Tile& tile, const Target& target);
 
+  const Target* target_;
   std::map<Tile, std::vector<Cut>> cuts_;
-  std::map<std::pair<int64_t, Range>, std::vector<SubWeights>> slices_;
+  std::map<std::pair<int64_t, Range>, std::vector<OutputSlice>> slices_;
   std::vector<Compact> compacts_;
 };
 

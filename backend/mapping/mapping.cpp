@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "support/error.h"
 
@@ -16,10 +15,11 @@ struct Need {
   int64_t need = 0, capacity = 0, key_unit = 1024;
 };
 
-std::array<Need, 3> needs(const ConvShape& shape, const Mapping& mapping, const Target& target) {
+std::array<Need, 3> needs(const Mapping& mapping, const Target& target) {
+  const ConvShape& shape = mapping.shape;
   const Tile& tile = mapping.tile;
-  const int64_t rows = std::min(tile.y.advance, shape.y.outputs);
-  const int64_t cols = std::min(tile.x.advance, shape.x.outputs);
+  const int64_t rows = std::min(tile.y.advance, shape.y.phase_outputs());
+  const int64_t cols = std::min(tile.x.advance, shape.x.phase_outputs());
   const int64_t sums = rows * cols * tile.pixel_outputs();
   const int64_t inputs = shape.y.reach(rows) * shape.x.reach(cols) * tile.pixel_inputs();
   const int64_t weights = target.array.rewritable ? mapping.chunk_bytes : 0;
@@ -63,8 +63,7 @@ class Candidates {
     }
     // Ever narrower slices, until something fits small memories.
     for (Tile tile{ys[0], xs[0], 1, shape_.in_channels, shape_.out_channels}; found_.empty();) {
-      const auto [local, sums, weights] =
-          needs(shape_, make_mapping(shape_, tile, target_), target_);
+      const auto [local, sums, weights] = needs(make_mapping(shape_, tile, target_), target_);
       const bool inputs_first = sums.need <= sums.capacity && tile.in_channels > 1;
       if (!inputs_first && tile.out_channels == 1) break;
       int64_t& channels = inputs_first ? tile.in_channels : tile.out_channels;
@@ -78,14 +77,15 @@ class Candidates {
   std::vector<TileAxis> axes(const ConvAxis& axis, MappingKind kind, int64_t most) const {
     const Window& window = axis.window;
     // A lone output, as of a Gemm on a flattened map, has no neighbours to scatter to.
-    if (kind == MappingKind::kIm2col || (kind == MappingKind::kBlock && axis.outputs == 1))
+    if (kind == MappingKind::kIm2col || (kind == MappingKind::kBlock && axis.phase_outputs() == 1))
       return {gathering(window, 1)};
     const int64_t whole_kernel =
         kind == MappingKind::kBlock ? ceil_div(window.span(), window.stride) : 1;
-    const int64_t last = std::max(whole_kernel, std::min(most, axis.outputs + window.span()));
+    const int64_t last =
+        std::max(whole_kernel, std::min(most, axis.phase_outputs() + window.span()));
     std::vector<TileAxis> all;
     for (int64_t n = whole_kernel; n <= last; n += thorough_ || n < 8 ? 1 : n / 8 * 2) {
-      const bool gathers = kind != MappingKind::kBlock && n <= axis.outputs;
+      const bool gathers = kind != MappingKind::kBlock && n <= axis.phase_outputs();
       const bool overlaps = window.span() > window.stride;
       if (gathers || (kind == MappingKind::kBlock && !overlaps))
         all.push_back(gathering(window, n));
@@ -119,6 +119,7 @@ class Candidates {
     const auto offer = [](std::vector<int64_t>& list, int64_t size) {
       if (size > 0 && !std::ranges::contains(list, size)) list.push_back(size);
     };
+    // A slice that fills a few blocks wastes less of the last. Kernels' rows come in threes.
     for (const int64_t cuts : {1, 2, 3, 6, 9}) {
       const int64_t most = std::min(cuts * array.block_rows / inputs, shape_.in_channels);
       if (most > 0) offer(depths, cuts == 1 ? most : balanced(shape_.in_channels, most));
@@ -143,7 +144,7 @@ class Candidates {
     if (stalls && target_.array.rewritable && !thorough_ &&
         tile.in_channels * tile.out_channels > 1)
       return;
-    if (std::ranges::all_of(needs(shape_, mapping, target_), fits)) found_.push_back(mapping);
+    if (std::ranges::all_of(needs(mapping, target_), fits)) found_.push_back(mapping);
   }
 
   const ConvShape& shape_;
@@ -154,7 +155,7 @@ class Candidates {
 
 [[noreturn]] void refuse(const ConvShape& shape, const Target& target, std::string_view layer) {
   const Tile smallest{gathering(shape.y.window, 1), gathering(shape.x.window, 1)};
-  for (const Need& need : needs(shape, make_mapping(shape, smallest, target), target)) {
+  for (const Need& need : needs(make_mapping(shape, smallest, target), target)) {
     if (need.need <= need.capacity) continue;
     throw Error(
         fmt::format("layer '{}'", layer),
@@ -169,22 +170,18 @@ class Candidates {
 }  // namespace
 
 TileAxis gathering(Window window, int64_t outputs) {
-  const int64_t gap = outputs == 1         ? window.dilation
-                      : window.kernel == 1 ? window.stride
-                                           : std::gcd(window.stride, window.dilation);
-  const int64_t last = (outputs - 1) * window.stride + window.span() - 1;
-  return {window.kernel, window.stride, window.dilation, last / gap + 1, gap, outputs, 0};
+  return {.kernel = window.kernel,
+          .stride = window.stride,
+          .inputs = (outputs - 1) * window.stride + window.kernel,
+          .advance = outputs};
 }
 
 TileAxis scattering(Window window, int64_t strides) {
-  const int64_t gap = std::gcd(window.stride, window.dilation);
-  return {window.kernel,
-          window.stride,
-          window.dilation,
-          strides * window.stride / gap,
-          gap,
-          strides,
-          (window.span() - 1) / window.stride};
+  return {.kernel = window.kernel,
+          .stride = window.stride,
+          .inputs = strides * window.stride,
+          .advance = strides,
+          .behind = (window.kernel - 1) / window.stride};
 }
 
 int64_t rows_per_write(const Tile& tile, const Target& target) {
@@ -196,32 +193,36 @@ int64_t rows_per_write(const Tile& tile, const Target& target) {
 Mapping make_mapping(const ConvShape& shape, Tile tile, const Target& target) {
   const Target::Array& array = target.array;
   tile.bias_rows = shape.bias_rows;
-  const int64_t slices = ceil_div(shape.in_channels, tile.in_channels);
+  const int64_t taps = shape.y.taps * shape.x.taps;
+  const int64_t slices = ceil_div(shape.in_channels, tile.in_channels);  // Of each tap.
   Tile last = tile;
   last.in_channels = shape.in_channels - (slices - 1) * tile.in_channels;
 
   const int64_t col_cuts = ceil_div(tile.cols(), array.block_cols);
-  const int64_t row_cuts = (slices - 1) * ceil_div(tile.input_rows(), array.block_rows) +
+  const int64_t row_cuts = taps * (slices - 1) * ceil_div(tile.input_rows(), array.block_rows) +
+                           (taps - 1) * ceil_div(last.input_rows(), array.block_rows) +
                            ceil_div(last.rows(), array.block_rows);
-  const int64_t rows = (slices - 1) * tile.input_rows() + last.rows();
+  const int64_t rows =
+      taps * ((slices - 1) * tile.input_rows() + last.input_rows()) + tile.bias_rows;
   const int64_t width = tile.pixel_outputs();
   const int64_t bytes =
-      (tile.y.kernel * tile.x.kernel * shape.in_channels + tile.bias_rows) * width;
+      (taps * tile.y.kernel * tile.x.kernel * shape.in_channels + tile.bias_rows) * width;
   const int64_t write_rows = rows_per_write(tile, target);
   int64_t chunk = tile.compact_bytes(), loaded = bytes;
   if (is_compact(tile)) {
     chunk = std::min({tile.rows(), array.block_rows, write_rows}) * width;
   } else if (write_rows < tile.rows()) {
-    const auto taps = [](const TileAxis& axis) {
-      return std::min(axis.kernel, (axis.outputs() - 1) * axis.stride / axis.dilation + 1);
+    const auto touched = [](const TileAxis& axis) {
+      return std::min(axis.kernel, (axis.outputs() - 1) * axis.stride + 1);
     };
-    chunk = std::max(((taps(tile.y) - 1) * tile.x.kernel + taps(tile.x)) * tile.in_channels,
+    chunk = std::max(((touched(tile.y) - 1) * tile.x.kernel + touched(tile.x)) * tile.in_channels,
                      tile.bias_rows) *
             width;
-    loaded = slices * tile.y.inputs * tile.x.inputs * chunk;
+    loaded = taps * slices * tile.y.inputs * tile.x.inputs * chunk;
   }
-  return {.tile = tile,
-          .in_slices = slices,
+  return {.shape = shape,
+          .tile = tile,
+          .in_slices = taps * slices,
           .sub_operators = row_cuts * col_cuts,
           .written_rows = rows * col_cuts,
           .cells = rows * tile.cols(),
@@ -235,7 +236,9 @@ std::vector<Mapping> mapping_candidates(const ConvShape& shape, const Target& ta
                                         const PlanOptions& options, std::string_view layer) {
   // A block that holds the whole kernel may be too large for a core where one pixel is not.
   for (const MappingKind kind : {options.mapping, MappingKind::kIm2col}) {
-    std::vector<Mapping> found = Candidates(shape, target, options).list(kind);
+    std::vector<Mapping> found;
+    for (const ConvShape& variant : shape.variants())
+      found.append_range(Candidates(variant, target, options).list(kind));
     if (!found.empty()) return found;
   }
   refuse(shape, target, layer);
@@ -248,8 +251,11 @@ std::string to_string(const Mapping& mapping) {
                                 : x.behind > 0               ? "scatter-x"
                                 : y.advance * x.advance > 1  ? "sdk"
                                                              : "im2col";
-  return fmt::format("{} {}x{}x{}->{}x{}x{}", kind, y.inputs, x.inputs, groups * in_channels,
-                     y.outputs(), x.outputs(), groups * out_channels);
+  const ConvShape& shape = mapping.shape;
+  return fmt::format("{} {}x{}x{}->{}x{}x{}{}{}", kind, y.inputs, x.inputs, groups * in_channels,
+                     y.outputs(), x.outputs(), groups * out_channels,
+                     shape.y.phases * shape.x.phases > 1 ? ", by phase" : "",
+                     shape.y.taps * shape.x.taps > 1 ? ", by tap" : "");
 }
 
 }  // namespace cimc::inline backend

@@ -11,15 +11,17 @@
 
 namespace cimc::inline backend {
 
-/// An axis whose tiles complete `outputs` outputs each.
+/// An axis of a dense kernel whose tiles complete `outputs` outputs each.
 TileAxis gathering(Window window, int64_t outputs);
 
 /// An axis whose tiles take `strides` strides' worth of inputs each, which no other tile takes.
 TileAxis scattering(Window window, int64_t strides);
 
 /// How a convolution lies in the arrays. Its output channels are cut into slices as wide as the
-/// tile's, and each slice's input channels likewise. The other fields count for one output slice.
+/// tile's, and each slice's input channels likewise, for each separate tap. The counts are for one
+/// output slice.
 struct Mapping {
+  ConvShape shape;
   Tile tile;  // Of a whole slice. Only the last input slice has its bias rows.
 
   int64_t in_slices = 1;
@@ -31,7 +33,7 @@ struct Mapping {
   int64_t loaded_bytes = 0;  // More, if writes in parts need some of them again.
   int64_t chunk_bytes = 0;   // The most that one write needs in the weight buffer.
 
-  int64_t out_slices(const ConvShape& shape) const {
+  int64_t out_slices() const {
     return ceil_div(shape.groups, tile.groups) * ceil_div(shape.out_channels, tile.out_channels);
   }
 };

@@ -11,17 +11,17 @@
 namespace cimc::inline backend {
 
 /// The slices of the output `channels`. Their results are joined.
-std::vector<Range> output_slices(const ConvShape& shape, const Mapping& mapping, Range channels);
+std::vector<Range> output_slices(const Mapping& mapping, Range channels);
 
 /// The part of a kernel that links a slice of inputs to a slice of outputs.
 struct KernelSlice {
   Tile tile;
-  Range inputs, outputs;  // Channels of the layer.
+  Range inputs, outputs;         // Channels of the layer.
+  int64_t tap_y = 0, tap_x = 0;  // Along an axis that runs by tap.
 };
 
 /// The input slices of one output slice. Their results are added, and the last has the bias.
-std::vector<KernelSlice> kernel_slices(const ConvShape& shape, const Mapping& mapping,
-                                       Range outputs);
+std::vector<KernelSlice> kernel_slices(const Mapping& mapping, Range outputs);
 
 struct Rectangle {
   Range rows, cols;
@@ -35,8 +35,8 @@ std::vector<Rectangle> cut_matrix(const Tile& tile, const Target::Array& array);
 /// Rows of a rectangle that one instruction writes.
 struct WritePart {
   Range rows;
-  Range loaded;            // The bytes of the compact form that the weight buffer holds for it,
-  int64_t first_byte = 0;  // and the first that it needs.
+  Range loaded;  // The bytes of the compact form that the weight buffer holds for it,
+  Range needed;  // and those from the first that it needs to the last.
 };
 
 std::vector<WritePart> write_parts(const Tile& tile, Rectangle rectangle, const Target& target);

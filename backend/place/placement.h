@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <vector>
 
 #include "backend/tiling/conv_blocking.h"
@@ -11,29 +11,34 @@
 
 namespace cimc::inline backend {
 
-/// Where a layer's weights sit for good, on a target that is programmed once.
-struct ResidentLayer {
+/// Where a layer runs for good. One that is not on the arrays has only its cores.
+struct PlacedLayer {
   /// The sub-operators of one output slice of one copy that share a core.
-  struct Lane {
+  struct Shard {
     int64_t core = 0;
     std::vector<Seat> seats;
   };
 
+  std::vector<CoreLoad> cores;
   Mapping mapping;
-  Spread spread;
-  std::vector<Range> slices;
-  std::vector<std::vector<std::vector<Lane>>> lanes;  // By copy and slice.
+  Replication replication;
+  std::vector<std::vector<std::vector<Shard>>> shards;  // By copy and output slice.
 };
 
-using Placement = std::map<const Layer*, ResidentLayer>;
+using Placement = std::map<const Layer*, PlacedLayer>;
 
-/// Even a tiny lane ties its core to one more layer's pace, so each counts as this part of an
-/// array. The first suits most networks.
-inline constexpr std::array kLaneAreas{0.2, 0.4, 0.1};
+struct LayerRef {
+  const Graph* graph = nullptr;
+  const Layer* layer = nullptr;
+};
 
-/// Maps every Conv of the network and packs it into the arrays. Spare cells go to wider tiles and
-/// to copies, wherever they save the most time. Throws if the model does not fit.
-Placement place(const Network& network, const Target& target, const PlanOptions& options,
-                double lane_area = kLaneAreas[0]);
+/// Ways to keep the layers' weights in the arrays of the estimator's target. Each has shorter
+/// shards than the one before, for more copies. It is empty if they do not fit.
+std::vector<Placement> place(std::span<const LayerRef> layers, const PlanOptions& options,
+                             const Estimator& estimator);
+
+/// Throws the error for a network that `place` finds no room for.
+[[noreturn]] void refuse_placement(std::span<const LayerRef> layers, std::string_view network,
+                                   const Target& target);
 
 }  // namespace cimc::inline backend

@@ -1,102 +1,152 @@
 #pragma once
 
 // A piece is cut into blocks that fit, with their halos, in a core's local buffer and accumulators.
+// The cores go through them in rounds.
 
+#include <array>
 #include <cstdint>
+#include <utility>
 
-#include "machine/cost/cost.h"
 #include "machine/target/target.h"
 #include "midend/cost_model.h"
-#include "midend/options.h"
-#include "midend/planning.h"
+#include "midend/counts.h"
 
 namespace cimc::inline backend {
 
-/// `size` outputs cut into `count` nearly equal blocks, at multiples of `grain`.
+/// How one axis is cut. Each round takes `ways` adjacent blocks of at most `tiles` tiles, which
+/// advance by `grain` outputs. All rounds but the last are alike, so they make a loop.
 struct AxisCut {
-  int64_t size = 1, count = 1, grain = 1;
+  int64_t tiles = 1, grain = 1, ways = 1;
 
-  constexpr int64_t largest() const {
-    return std::min(size, ceil_div(ceil_div(size, grain), count) * grain);
+  constexpr int64_t rounds(int64_t size) const { return ceil_div(size, tiles * grain * ways); }
+
+  /// The outputs of a round.
+  constexpr int64_t span(int64_t size) const {
+    return round_up(ceil_div(ceil_div(size, grain), rounds(size)), ways) * grain;
   }
-  constexpr Range block(int64_t index) const {
-    const Range grains = even_part(ceil_div(size, grain), count, index);
-    return {grains.begin * grain, std::min(grains.end * grain, size)};
+  constexpr int64_t largest(int64_t size) const { return std::min(size, span(size) / ways); }
+
+  /// Earlier ways get the larger blocks. It is empty if there are more ways than tiles.
+  constexpr Range block(int64_t size, int64_t round, int64_t way) const {
+    const Range all = nth_part(size, span(size), round);
+    const int64_t count = ceil_div(all.size(), grain), each = count / ways, more = count % ways;
+    const auto start = [&](int64_t i) {
+      return std::min(all.begin + (i * each + std::min(i, more)) * grain, all.end);
+    };
+    return {start(way), start(way + 1)};
+  }
+
+  /// That are not empty.
+  constexpr int64_t blocks(int64_t size) const {
+    const int64_t full = rounds(size) - 1;
+    return full * ways + std::min(ways, ceil_div(size - full * span(size), grain));
   }
 };
 
-struct Blocking {
+/// A piece as planes of equal size that share no inputs: its images, times the phases of a dilated
+/// kernel. A round can take several of the innermost kind of which there is more than one.
+struct Planes {
+  Planes(const Work& work, int64_t row_phases, int64_t col_phases)
+      : counts{work.images, std::min(row_phases, work.rows), std::min(col_phases, work.cols)},
+        shared(col_phases > 1   ? 2
+               : row_phases > 1 ? 1
+                                : 0),
+        rows(ceil_div(work.rows, row_phases)),
+        cols(ceil_div(work.cols, col_phases)) {}
+
+  int64_t size() const { return counts[0] * counts[1] * counts[2]; }
+  int64_t rounds(int64_t ways) const {
+    return size() / counts[shared] * ceil_div(counts[shared], ways);
+  }
+
+  std::array<int64_t, 3> counts;  // Images, phases of rows and phases of columns.
+  size_t shared;
+  int64_t rows, cols;
+};
+
+/// The blocks of a round.
+struct Grid {
+  int64_t planes = 1;
   AxisCut rows, cols;
-  int64_t slices_in_flight = 1;  // On the arrays: how many output slices the cores share at once.
 
-  int64_t channels = 1;                      // Off the arrays: of each block,
-  int64_t kernel_rows = 1, kernel_cols = 1;  // and how much of a window one instruction reduces.
+  int64_t ways() const { return planes * rows.ways * cols.ways; }
+  int64_t rounds(const Planes& all) const {
+    return all.rounds(planes) * rows.rounds(all.rows) * cols.rounds(all.cols);
+  }
+  int64_t blocks(const Planes& all) const {
+    return all.size() * rows.blocks(all.rows) * cols.blocks(all.cols);
+  }
+};
 
-  int64_t partial_bytes = 0, staging_bytes = 0;  // The two parts of the piece's scratch.
+/// It also serves every smaller piece of the layer.
+struct Blocking {
+  Grid grid;
+  int64_t slices = 1;  // Of the output channels, that different cores work on in a round.
+  int64_t depth = 1;   // The blocks of a round that one core takes, and so that share a write.
+  /// Whether a round takes only half of each, so that the next moves while it computes.
+  bool halves_local = true, halves_sums = true;
+
+  int64_t channels = 1;                      // Of each slice.
+  int64_t kernel_rows = 1, kernel_cols = 1;  // How much of a pool's window one instruction reduces.
+
+  /// The most that one block takes.
+  int64_t input_bytes = 0, operand_bytes = 0, sums = 0;
+  /// The piece's scratch is a ring of slots for partial sums, and one for direct transfers.
+  struct Slots {
+    int64_t count = 0, bytes = 0;
+  } partials, staging;
+
   PieceCost cost;
+
+  /// For each slice.
+  int64_t teams() const { return ceil_div(grid.ways(), depth); }
+  int64_t cores() const { return slices * teams(); }
 };
 
 /// What one block may take.
 struct BlockLimits {
   int64_t local = 0, sums = 0;
-  bool overlapped = true;  // They are halves, so the next block moves while this one computes.
 };
 
-/// The SRAM through which direct work passes.
-inline int64_t staging_bytes(const Target& target) {
-  return std::min(target.sram.bytes() / 2, 2 * target.cores.count * target.local_bytes());
-}
+BlockLimits block_limits(const Blocking& blocking, const Work& work, const Target& target);
 
-inline BlockLimits block_limits(const Target& target, const Work& work, bool overlapped) {
-  const int64_t parts = overlapped ? 2 : 1;
-  BlockLimits limits{target.local_bytes() / parts, target.cores.accumulators / parts, overlapped};
-  if (work.direct) {
-    limits.local = std::min(limits.local, staging_bytes(target) / parts);
-    limits.sums = std::min(limits.sums, staging_bytes(target) / parts / 2);  // Codes may be 16-bit.
-  }
-  return limits;
-}
+/// Gives direct work its staging slots, and counts the scratch.
+void add_scratch(Blocking& blocking, const Work& work, const Target& target);
 
-/// Ranks the ways to run one piece. Lower is better.
-class Preference {
- public:
-  Preference(const Target& target, Objective objective)
-      : objective_(objective),
-        dram_rate_(static_cast<double>(target.dram.bytes_per_cycle)),
-        dram_energy_(target.energy_pj.dram_byte) {
-    // A tenth of an activation's energy is worth a hundredth of its time.
-    const Target::Array& array = target.array;
-    const double activation =
-        static_cast<double>(array.block_rows * array.block_cols) * target.energy_pj.cell;
-    const double time =
-        static_cast<double>(array.activation_cycles) / static_cast<double>(target.cores.count);
-    energy_weight_ = activation > 0 ? 0.1 * time / activation : 0;
-  }
+/// Roughly the image bytes of a piece in which each core's round has `instructions` of its own.
+int64_t code_bytes(const Blocking& blocking, const Planes& planes, int64_t slice_rounds,
+                   int64_t instructions);
 
-  double operator()(const PieceCost& cost) const {
-    constexpr double kTie = 1e-6;
-    const auto dram =
-        static_cast<double>(cost.loaded_bytes + cost.direct_input_bytes + cost.direct_output_bytes);
-    const double joules = cost.energy + dram * dram_energy_;
-    const double time = cost.cycles + dram / dram_rate_ + energy_weight_ * joules;
-    switch (objective_) {
-      case Objective::kLatency:
-        return time;
-      case Objective::kEnergy:
-        return joules + time;
-      case Objective::kTraffic:
-        return time + dram;
-      case Objective::kActivations:
-        return static_cast<double>(cost.activations) + kTie * time;
+/// Calls `visit(grid)` for the ways worth trying to make rounds of up to `ways` blocks.
+/// `most_rows(cols)` says how high a block of that width can be.
+void for_each_grid(const Planes& all, int64_t row_grain, int64_t col_grain, int64_t ways,
+                   auto most_rows, auto visit) {
+  const int64_t row_tiles = ceil_div(all.rows, row_grain),
+                col_tiles = ceil_div(all.cols, col_grain);
+  int64_t most_planes = std::min(ways, all.counts[all.shared]);
+  while (ways % most_planes != 0) --most_planes;
+  for (int64_t planes = most_planes;; planes = 1) {
+    const int64_t rest = ways / planes;
+    for (int64_t across = 1; across <= rest; ++across) {
+      if (rest % across != 0 || (rest / across >= 2 * row_tiles && across < rest)) continue;
+      Grid grid{planes,
+                {1, row_grain, std::min(rest / across, row_tiles)},
+                {0, col_grain, std::min(across, col_tiles)}};
+      // Narrower blocks can be taller, which saves halos until they are about square.
+      for (int64_t rounds = 1; grid.cols.tiles != 1; rounds = next_count(rounds)) {
+        const int64_t tiles = ceil_div(col_tiles, rounds * grid.cols.ways);
+        if (tiles == std::exchange(grid.cols.tiles, tiles)) continue;
+        const int64_t cols = grid.cols.largest(all.cols), rows = most_rows(cols);
+        grid.rows.tiles = rows >= all.rows ? row_tiles : rows / row_grain;
+        if (grid.rows.tiles <= 0) continue;
+        grid.rows.tiles = grid.rows.span(all.rows) / (grid.rows.ways * row_grain);
+        visit(grid);
+        if (rows >= cols || grid.rows.rounds(all.rows) == 1) break;
+      }
+      if (across >= col_tiles) break;
     }
-    return time;
+    if (planes == 1) return;
   }
-
- private:
-  Objective objective_;
-  double dram_rate_, dram_energy_, energy_weight_;
-};
-
-constexpr double ratio(double a, double b) { return a / b; }
+}
 
 }  // namespace cimc::inline backend

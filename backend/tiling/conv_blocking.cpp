@@ -1,306 +1,343 @@
 #include "backend/tiling/conv_blocking.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 namespace cimc::inline backend {
 namespace {
 
-/// The tiles along an axis, over all its blocks. Under scattering each block starts afresh.
-int64_t total_tiles(const TileAxis& axis, const AxisCut& cut) {
-  if (cut.count == 1) return axis.sweep(cut.size);
-  const Range last = cut.block(cut.count - 1);
-  return last.begin / axis.advance + (cut.count - 1) * ceil_div(axis.behind, axis.advance) +
-         axis.sweep(last.size());
-}
+/// The work along one axis of a plane.
+struct AxisWork {
+  AxisWork(const ConvAxis& axis, const TileAxis& tile, const AxisCut& cut, int64_t size)
+      : rounds(cut.rounds(size)), largest(cut.largest(size)) {
+    const int64_t blocks = cut.blocks(size);
+    // Under scattering each block starts afresh.
+    tiles = blocks == 1
+                ? tile.sweep(size)
+                : ceil_div(size, tile.advance) + blocks * ceil_div(tile.behind, tile.advance);
+    busiest_tiles =
+        (rounds - 1) * tile.sweep(largest) + tile.sweep(cut.block(size, rounds - 1, 0).size());
+    inputs = std::min(axis.reach(size) + (blocks - 1) * (axis.window.kernel - axis.window.stride),
+                      blocks * axis.reach(largest));
+  }
 
-/// The inputs along an axis, over all its blocks.
-int64_t total_inputs(const ConvAxis& axis, const AxisCut& cut) {
-  return axis.reach(cut.size) + (cut.count - 1) * (axis.window.span() - axis.window.stride);
-}
+  int64_t rounds, largest;
+  int64_t tiles, inputs;  // Of all blocks.
+  int64_t busiest_tiles;  // Of the first way's.
+};
 
-/// Prices the ways to cut one piece under one mapping. An item is one block of one output slice.
+/// Prices the ways to cut one piece under one mapping, and keeps the best.
 class ConvBlocker {
  public:
-  ConvBlocker(const ConvShape& shape, const Mapping& mapping, const Work& work,
-              const Target& target, const Preference& preference, std::optional<Spread> spread)
-      : shape_(shape),
+  ConvBlocker(const Mapping& mapping, const Work& work, const Estimator& estimator)
+      : shape_(mapping.shape),
         mapping_(mapping),
         tile_(mapping.tile),
         work_(work),
-        target_(target),
-        preference_(preference),
-        spread_(spread),
-        slices_(mapping.out_slices(shape)),
-        lanes_(spread ? spread->lanes(mapping) : 1) {}
+        estimator_(estimator),
+        target_(estimator.target()),
+        planes_(work, shape_.y.phases, shape_.x.phases),
+        slices_(ceil_div(mapping.out_slices() * work.channels, shape_.channels())),
+        outputs_(work.images * work.rows * work.cols * work.channels),
+        real_taps_(shape_.y.real_share() * shape_.x.real_share()) {}
 
-  std::optional<Blocking> run() {
-    search(true);
-    if (!best_ || (best_->rows.count * best_->cols.count > 1 && is_cramped(*best_))) search(false);
+  std::optional<Blocking> stationary(const Replication& replication) && {
+    shards_ = replication.shards(mapping_);
+    const auto time = [&](Blocking& b, const Counts& counts) {
+      time_stationary(b, counts, replication);
+    };
+    search({}, replication.copies, time);
+    if (!best_) search({.halves_local = false, .halves_sums = false}, replication.copies, time);
+    return best_;
+  }
+
+  std::optional<Blocking> written(Residency residency) && {
+    const auto time = [&](Blocking& b, const Counts& counts) {
+      time_written(b, counts, residency);
+    };
+    const int64_t cores = target_.cores.count;
+    for (int64_t slices = std::min(slices_, cores); slices > 0; --slices) {
+      if (cores % slices != 0 && slices < slices_) continue;
+      // Each further core must be written to, and needs code of its own.
+      int64_t teams = cores / slices;
+      double score = search({.slices = slices}, teams, time);
+      for (int64_t fewer = teams / 2; fewer > 0; fewer /= 2) {
+        const double found = search({.slices = slices}, fewer, time);
+        if (found >= score) break;
+        score = found, teams = fewer;
+      }
+      if (!waits_for_weights_) continue;
+      // More outputs for each write of the weights: with all accumulators, and in several blocks.
+      for (const bool halves_sums : {true, false}) {
+        score = HUGE_VAL;
+        for (int64_t depth = halves_sums ? 2 : 1, misses = 0; misses < 2;
+             depth = next_count(depth)) {
+          const double found = search(
+              {.slices = slices, .depth = depth, .halves_sums = halves_sums}, teams * depth, time);
+          misses = found < score ? 0 : misses + 1;
+          score = std::min(score, found);
+        }
+      }
+    }
+    if (!best_ || is_cramped(*best_)) {
+      const int64_t slices = best_ ? best_->slices : 1;
+      search({.slices = slices, .halves_local = false, .halves_sums = false}, cores / slices, time);
+    }
     return best_;
   }
 
  private:
-  /// Few tiles in a block make giving up the overlap worth a look.
-  bool is_cramped(const Blocking& blocking) const {
-    return tile_.y.sweep(blocking.rows.largest()) * tile_.x.sweep(blocking.cols.largest()) < 8;
+  /// What a blocking does, apart from moving weights.
+  struct Counts {
+    Events events;
+    int64_t rounds = 0;         // Of each set of slices.
+    int64_t row_rounds = 0;     // The next layer can start on all but the last of these.
+    int64_t busiest_tiles = 0;  // That one core sweeps with one sub-operator.
+    int64_t tiles = 0;          // Of one slice.
+    int64_t fed_bytes = 0;
+  };
+
+  /// With few tiles in a block, halos may cost more than giving up the overlap.
+  bool is_cramped(const Blocking& b) const {
+    return b.grid.rounds(planes_) > 1 && b.grid.rows.tiles * b.grid.cols.tiles < 8;
   }
 
   int64_t partial_budget() const { return target_.sram.bytes() / 8; }
 
-  void search(bool overlapped) {
-    BlockLimits limits = block_limits(target_, work_, overlapped);
-    if (lanes_ > 1) limits.sums = std::min(limits.sums, partial_budget() / (4 * (lanes_ - 1)));
-    const int64_t row_tiles = ceil_div(work_.rows, tile_.y.advance);
-    const int64_t col_tiles = ceil_div(work_.cols, tile_.x.advance);
-    const int64_t workers = spread_ ? spread_->copies : target_.cores.count;
-
-    int64_t tries = 0;
-    for (int64_t count = 1; tries < 5; count = std::min(count + 1 + count / 4, col_tiles)) {
-      const AxisCut cols{work_.cols, count, tile_.x.advance};
-      if (const int64_t tiles = most_row_tiles(cols.largest(), limits); tiles > 0) {
-        const int64_t fewest = ceil_div(row_tiles, tiles);
-        const int64_t others = count * work_.images * (spread_ ? 1 : slices_);
-        const int64_t even = std::min(round_up(fewest * others, workers) / others, row_tiles);
-        const int64_t finer = std::min(round_up((even + 1) * others, workers) / others, row_tiles);
-        consider({work_.rows, fewest, tile_.y.advance}, cols, limits);
-        if (even > fewest) consider({work_.rows, even, tile_.y.advance}, cols, limits);
-        if (finer > even) consider({work_.rows, finer, tile_.y.advance}, cols, limits);
-        // While there are cores without a block, narrower blocks still pay.
-        if (row_tiles * others >= workers || count >= workers) ++tries;
-      }
-      if (count == col_tiles) break;
-    }
+  /// Tries the grids for `start`, and gives their best score.
+  double search(const Blocking& start, int64_t ways, auto time) {
+    BlockLimits limits = block_limits(start, work_, target_);
+    if (shards_ > 1)
+      limits.sums = std::min(limits.sums, partial_budget() / (kSumBytes * (shards_ - 1)));
+    double least = HUGE_VAL;
+    for_each_grid(
+        planes_, tile_.y.advance, tile_.x.advance, ways,
+        [&](int64_t cols) { return most_rows(cols, limits); },
+        [&](const Grid& grid) {
+          Blocking b = start;
+          b.grid = grid;
+          b.depth = std::min(b.depth, grid.ways());
+          time(b, count(b));
+          add_scratch(b, work_, target_);
+          const double score = estimator_.score(b.cost);
+          least = std::min(least, score);
+          if (score < best_score_) best_ = b, best_score_ = score;
+        });
+    return least;
   }
 
-  /// How many tiles high a block of `cols` columns can be.
-  int64_t most_row_tiles(int64_t cols, const BlockLimits& limits) const {
+  int64_t most_rows(int64_t cols, const BlockLimits& limits) const {
     const int64_t in_row = shape_.x.reach(cols) * tile_.pixel_inputs();
-    const int64_t sum_row = cols * tile_.pixel_outputs(),
-                  operand_row = sum_row * shape_.operand_bytes;
-    if (work_.rows * sum_row <= limits.sums &&
-        shape_.y.reach(work_.rows) * in_row + work_.rows * operand_row <= limits.local) {
-      return ceil_div(work_.rows, tile_.y.advance);
-    }
+    const int64_t sum_row = cols * tile_.pixel_outputs();
+    const int64_t operand_row = sum_row * shape_.operand_bytes;
     const Window& window = shape_.y.window;
-    int64_t rows = (limits.local - (window.span() - window.stride) * in_row) /
+    int64_t rows = (limits.local - (window.kernel - window.stride) * in_row) /
                    (window.stride * in_row + operand_row);
-    if (const int64_t spare = limits.local - shape_.y.inputs * in_row; spare >= 0) {
-      rows = std::max(rows, operand_row > 0 ? spare / operand_row : work_.rows);
+    // A block may hold all the input's rows, and then padding is free.
+    if (const int64_t spare = limits.local - shape_.y.reach(planes_.rows) * in_row; spare >= 0)
+      rows = std::max(rows, operand_row > 0 ? spare / operand_row : planes_.rows);
+    return std::min(rows, limits.sums / sum_row);
+  }
+
+  Counts count(Blocking& b) const {
+    const AxisWork y(shape_.y, tile_.y, b.grid.rows, planes_.rows);
+    const AxisWork x(shape_.x, tile_.x, b.grid.cols, planes_.cols);
+    b.channels = tile_.pixel_outputs();
+    b.input_bytes = shape_.y.reach(y.largest) * shape_.x.reach(x.largest) * tile_.pixel_inputs();
+    b.sums = y.largest * x.largest * b.channels;
+    b.operand_bytes = b.sums * shape_.operand_bytes;
+
+    const int64_t subs = mapping_.sub_operators, plane_rounds = planes_.rounds(b.grid.planes);
+    // Blocks that share a write take turns in the local buffer, and so come again for each one.
+    const int64_t feeds = b.depth > 1 ? subs : std::max(mapping_.in_slices, shards_);
+    const int64_t depth = tile_.groups * shape_.in_channels * shape_.y.taps * shape_.x.taps;
+    Counts counts{.rounds = plane_rounds * y.rounds * x.rounds,
+                  .row_rounds = plane_rounds * y.rounds,
+                  .busiest_tiles = plane_rounds * b.depth * y.busiest_tiles * x.busiest_tiles,
+                  .tiles = planes_.size() * y.tiles * x.tiles,
+                  .fed_bytes = planes_.size() * y.inputs * x.inputs * slices_ * depth * feeds /
+                               mapping_.in_slices};
+    // Separate taps that fall on padding are neither fed nor run.
+    for (int64_t* count : {&counts.fed_bytes, &counts.busiest_tiles, &counts.tiles})
+      *count = std::max<int64_t>(std::llround(static_cast<double>(*count) * real_taps_), 1);
+    const int64_t rows = ceil_div(mapping_.written_rows, subs);
+    Events& events = counts.events;
+    events = mac_cost(target_, {counts.tiles * slices_ * subs, rows, rows,
+                                ceil_div(mapping_.cells, mapping_.written_rows)})
+                 .events;
+    events.add(feed_cost(target_, counts.fed_bytes + outputs_ * shape_.operand_bytes).events);
+    events.add(vector_cost(target_, {outputs_, 1, kSumBytes, shards_ - 1, shape_.operand_bytes,
+                                     shape_.output_bytes})
+                   .events);
+    if (shards_ > 1)
+      events.add(vector_cost(target_, {outputs_, 1, kSumBytes, 0, 0, kSumBytes}).events,
+                 shards_ - 1);
+
+    b.cost.activations = events.activations;
+    b.cost.sram_bytes = events.sram_bytes;
+    b.cost.instructions = b.grid.blocks(planes_) * slices_ * (feeds + subs + shards_);
+    if (work_.direct) {
+      const auto bursts = [&](int64_t bytes, int64_t run) {
+        return bytes / run * burst_bytes(target_, {.channels = run}, true);
+      };
+      b.cost.direct_bytes =
+          bursts(counts.fed_bytes, tile_.pixel_inputs()) +
+          bursts(outputs_ * (shape_.output_bytes + shape_.operand_bytes), b.channels);
     }
-    return std::min(rows, limits.sums / sum_row) / tile_.y.advance;
+    return counts;
   }
 
-  void consider(AxisCut rows, AxisCut cols, const BlockLimits& limits) {
-    Blocking blocking{.rows = rows, .cols = cols};
-    const Events events = count_events(blocking);
-    blocking.cost.activations = events.activations;
-    blocking.cost.energy = energy(events, 0, target_).total();
-    if (spread_) {
-      time_resident(blocking, events, limits);
-    } else {
-      time_rewritten(blocking, events, limits);
-    }
-    if (work_.direct) add_direct(blocking);
-    blocking.cost.scratch_bytes = blocking.partial_bytes + blocking.staging_bytes;
-    const double score = preference_(blocking.cost);
-    if (!best_ || score < best_score_) best_ = blocking, best_score_ = score;
+  /// Sets the cycles of `cores` cores, of which the busiest sweeps `subs` sub-operators and drains
+  /// `slices` slices.
+  void time_features(Blocking& b, const Counts& counts, int64_t cores, int64_t subs,
+                     int64_t slices) const {
+    const int64_t rate = target_.sram.bytes_per_cycle;
+    const auto array =
+        static_cast<double>(subs * counts.busiest_tiles * target_.array.activation_cycles);
+    const double vector = ratio(outputs_ * shards_, target_.cores.vector_lanes) *
+                          ratio(slices * counts.busiest_tiles, slices_ * counts.tiles);
+    const double port = ratio(counts.events.sram_bytes, rate),
+                 feeds = ratio(counts.fed_bytes, rate);
+    const double drains = std::max(vector, port - feeds) / static_cast<double>(b.depth);
+    const double busy = array + (b.halves_local ? 0 : feeds) + (b.halves_sums ? 0 : drains);
+    // The first feed and the last drain overlap with other layers' work only if rows come in turns.
+    const double ends =
+        ratio(b.input_bytes * cores, rate) + drains / static_cast<double>(slices * counts.rounds);
+    b.cost.fixed_cycles =
+        counts.row_rounds > 2 ? ends / static_cast<double>(counts.row_rounds) : ends;
+    b.cost.cycles = b.cost.fixed_cycles + std::max({busy, vector, port});
+    const int64_t jobs = slices * counts.rounds;
+    b.cost.overlap_cycles = std::max(array - std::max(vector, port), 0.0) *
+                            ratio(std::min<int64_t>(jobs, b.halves_sums ? 2 : 1), jobs);
   }
 
-  int64_t blocks(const Blocking& b) const { return work_.images * b.rows.count * b.cols.count; }
-  int64_t outputs() const { return work_.images * work_.rows * work_.cols * work_.channels; }
-  int64_t fed_pixels(const Blocking& b) const {
-    return work_.images * total_inputs(shape_.y, b.rows) * total_inputs(shape_.x, b.cols);
+  void time_stationary(Blocking& b, const Counts& counts, const Replication& replication) const {
+    const int64_t jobs = b.grid.ways() * slices_;
+    const int64_t subs = ceil_div(replication.most_on_a_core * slices_, mapping_.out_slices());
+    time_features(b, counts, std::min(jobs * shards_, target_.cores.count), subs,
+                  ceil_div(subs, replication.shard_size));
+    b.cost.energy = energy(counts.events, 0, target_).total();
+    b.cost.code_bytes = code_bytes(b, planes_, 1, slices_ * (2 * mapping_.sub_operators + shards_));
+    if (shards_ == 1) return;
+    const int64_t bytes = kSumBytes * (shards_ - 1) * b.sums;
+    b.partials = {std::min(2 * jobs, partial_budget() / bytes), bytes};
   }
 
-  /// All but the array writes.
-  Events count_events(const Blocking& b) const {
-    const int64_t tiles =
-        work_.images * slices_ * total_tiles(tile_.y, b.rows) * total_tiles(tile_.x, b.cols);
-    const int64_t refeeds = std::max<int64_t>(lanes_ / mapping_.in_slices, 1);
-    const int64_t fed = fed_pixels(b) * slices_ * tile_.groups * shape_.in_channels * refeeds +
-                        outputs() * shape_.operand_bytes;
-    const int64_t sums = mapping_.sub_operators * std::min(tile_.cols(), target_.array.block_cols);
-    return {
-        .activations = tiles * mapping_.sub_operators,
-        .cells = tiles * mapping_.cells,
-        .vector_ops = outputs() * (2 * lanes_ - 1),
-        .local_bytes = fed + tiles * (mapping_.written_rows + 8 * sums) + 4 * outputs() * lanes_,
-        .sram_bytes = fed + outputs() * (shape_.output_bytes + 8 * (lanes_ - 1))};
-  }
+  void time_written(Blocking& b, Counts counts, Residency residency) {
+    const int64_t arrays = target_.cores.arrays, subs = mapping_.sub_operators;
+    const int64_t sets = ceil_div(slices_, b.slices);
+    time_features(b, counts, b.cores(), sets * subs, sets);
 
-  /// The cycles of one item, of mean and of the largest size, and what the first and last add.
-  struct ItemTimes {
-    double mean = 0, largest = 0, ends = 0;
-  };
-
-  ItemTimes item_times(const Blocking& b, const Events& events, int64_t busy,
-                       const BlockLimits& limits) const {
-    constexpr double kPerInstruction = 2;  // Also keeps blocks, and so the code, from getting tiny.
-    const int64_t items = blocks(b) * slices_;
-    const int64_t subs =
-        spread_ ? std::min(spread_->lane_size, mapping_.sub_operators) : mapping_.sub_operators;
-    const double tiles = ratio(events.activations, items * mapping_.sub_operators);
-    const double array =
-        static_cast<double>(subs) *
-        (tiles * static_cast<double>(target_.array.activation_cycles) + kPerInstruction);
-    const double vector = ratio(outputs() * lanes_, items * target_.cores.vector_lanes);
-    const double port =
-        ratio(events.sram_bytes * busy, items * lanes_ * target_.sram.bytes_per_cycle);
-    const double first_feed = ratio(fed_pixels(b) * tile_.pixel_inputs() * busy,
-                                    blocks(b) * target_.sram.bytes_per_cycle);
-    const double mean =
-        limits.overlapped ? std::max({array, vector, port}) : array + std::max(vector, port);
-    const auto most_tiles =
-        static_cast<double>(tile_.y.sweep(b.rows.largest()) * tile_.x.sweep(b.cols.largest()));
-    return {mean, mean * most_tiles / tiles, first_feed + vector};
-  }
-
-  void time_resident(Blocking& b, const Events& events, const BlockLimits& limits) const {
-    const int64_t copies = std::min(spread_->copies, blocks(b)), lanes = copies * slices_ * lanes_;
-    const ItemTimes item = item_times(b, events, std::min(lanes, target_.cores.count), limits);
-    const auto rounds =
-        static_cast<double>(ceil_div(blocks(b), copies) * ceil_div(lanes, target_.cores.count));
-    b.cost.fixed_cycles = item.ends;
-    b.cost.cycles = (rounds - 1) * item.mean + item.largest + item.ends;
-    const int64_t each =
-        4 * (lanes_ - 1) * b.rows.largest() * b.cols.largest() * tile_.pixel_outputs();
-    b.partial_bytes = std::min(each * slices_ * std::min(blocks(b), 2 * copies), partial_budget());
-  }
-
-  /// More slices in flight mean that fewer cores write the same weights.
-  int64_t slices_in_flight(int64_t block_count) const {
-    const int64_t cores = target_.cores.count, capacity = target_.weight_buffer.bytes();
-    for (int64_t count = std::min(cores, slices_); count > 1; --count) {
-      const int64_t held =
-          is_rewritten(block_count, count) ? 2 * mapping_.bytes : mapping_.chunk_bytes;
-      if (cores % count == 0 && count * held + mapping_.chunk_bytes <= capacity) return count;
-    }
-    return 1;
-  }
-
-  /// Whether a core writes a slice anew for each block, out of the weight buffer.
-  bool is_rewritten(int64_t block_count, int64_t in_flight) const {
-    return mapping_.sub_operators > target_.cores.arrays &&
-           block_count * in_flight > target_.cores.count;
-  }
-
-  void time_rewritten(Blocking& b, const Events& events, const BlockLimits& limits) const {
-    const int64_t cores = target_.cores.count, arrays = target_.cores.arrays,
-                  subs = mapping_.sub_operators;
-    const int64_t capacity = target_.weight_buffer.bytes();
-    const int64_t count = blocks(b), items = count * slices_;
-    const int64_t in_flight = b.slices_in_flight = slices_in_flight(count);
-    const int64_t fed_slices =
-        subs <= arrays ? slices_ : std::max(in_flight, capacity / mapping_.bytes);
-    const int64_t busy = std::min({cores, items, count * fed_slices});
-    const int64_t writes = slices_ * (subs <= arrays ? std::min(count, cores / in_flight) : count);
-
-    const ItemTimes item = item_times(b, events, busy, limits);
-    const double write =
-        std::max(static_cast<double>(mapping_.written_rows * target_.array.write_cycles_per_row),
-                 ratio(mapping_.weight_cells * busy, target_.weight_buffer.bytes_per_cycle));
-    const auto rounds = static_cast<double>(ceil_div(items, busy));
-    const auto write_rounds = static_cast<double>(ceil_div(writes, busy));
-    const double compute = (rounds - 1) * item.mean + item.largest;
+    // If a core's arrays cannot hold a whole slice, it is written anew in each round.
+    const int64_t times = subs > arrays ? counts.rounds : 1, writes = times * slices_ * b.teams();
+    const InstructionCost one =
+        write_cost(target_, mapping_.written_rows, ceil_div(mapping_.cells, mapping_.written_rows),
+                   mapping_.weight_cells);
+    counts.events.add(one.events, writes);
+    const double writing =
+        std::max(static_cast<double>(times * sets) * one.cycles,
+                 ratio(writes * one.drain_bytes, target_.weight_buffer.bytes_per_cycle));
     PieceCost& cost = b.cost;
-    // The more rounds, the more the first and last overlap with the neighbouring pieces.
-    cost.fixed_cycles = item.ends * std::min(1.0, 4 / (rounds * rounds));
-    cost.cycles = cost.fixed_cycles +
-                  (2 * subs <= arrays ? std::max(compute, write_rounds * write)
-                   : arrays == 1      ? compute + write_rounds * write
-                                      : compute + write_rounds * std::max(write - item.mean, 0.0));
-    const Events writing{.cell_writes = writes * mapping_.cells,
-                         .weight_buffer_bytes = writes * mapping_.weight_cells};
-    cost.energy += energy(writing, 0, target_).total();
-
-    cost.weight_bytes = shape_.weights() + shape_.bias_rows * work_.channels;
-    cost.loaded_bytes = cost.weight_bytes + slices_ * (mapping_.loaded_bytes - mapping_.bytes);
-    cost.weight_window = std::min((in_flight + 1) * mapping_.chunk_bytes, cost.weight_bytes);
-    if (!is_rewritten(count, in_flight)) return;
-    const int64_t held = in_flight * mapping_.bytes;
-    cost.weight_window = held + mapping_.chunk_bytes;
-    if (cost.weight_window > capacity) {
-      cost.loaded_bytes *= ceil_div(count * in_flight, cores);
-      cost.weight_window = 2 * mapping_.chunk_bytes;
-    } else if (2 * held > capacity) {  // The next slices cannot all arrive ahead of time.
-      const double late = ratio(2 * held - capacity, target_.dram.bytes_per_cycle) - 2 * item.mean;
-      cost.cycles += std::max(late, 0.0) * static_cast<double>(ceil_div(slices_, in_flight) - 1);
+    const double compute = cost.cycles - cost.fixed_cycles;
+    const double round = compute / static_cast<double>(sets * counts.rounds);
+    double stalls = std::max(writing - compute, 0.0);
+    if (arrays == 1) {
+      stalls = writing;
+    } else if (subs <= arrays && 2 * subs > arrays) {  // Some wait for the last round to end.
+      stalls = std::max(stalls, writing * ratio(2 * subs - arrays, subs) -
+                                    round * ratio(sets * (subs - 1), subs));
     }
+    cost.energy = energy(counts.events, 0, target_).total();
+    cost.instructions += writes * subs;
+    cost.code_bytes = code_bytes(
+        b, planes_, sets, std::min<int64_t>(b.depth, 2) * (3 * std::min<int64_t>(subs, 3) + 2));
+    if (residency == Residency::kStreamed) stalls += count_loads(b, times, round);
+    cost.cycles += stalls;
+    waits_for_weights_ |= subs > arrays && (stalls > 0 || cost.loaded_bytes > cost.weight_bytes);
   }
 
-  void add_direct(Blocking& b) const {
-    const int64_t burst = target_.dram.burst_bytes;
-    const int64_t written = outputs() / work_.channels * slices_ *
-                            round_up(tile_.pixel_outputs() * shape_.output_bytes, burst);
-    b.cost.direct_input_bytes =
-        fed_pixels(b) * slices_ * mapping_.in_slices * round_up(tile_.pixel_inputs(), burst) +
-        written * shape_.operand_bytes;
-    b.cost.direct_output_bytes = written;
-    b.staging_bytes = staging_bytes(target_);
+  /// Gives the cycles that the cores wait because the weight buffer has no room to fetch ahead.
+  double count_loads(Blocking& b, int64_t writes_of_each, double round_cycles) const {
+    PieceCost& cost = b.cost;
+    cost.weight_bytes = shape_.cells();
+    cost.loaded_bytes = cost.weight_bytes + slices_ * (mapping_.loaded_bytes - mapping_.bytes);
+    cost.weight_window = std::min((b.slices + 1) * mapping_.chunk_bytes, cost.weight_bytes);
+    if (writes_of_each == 1) return 0;
+    const int64_t held = b.slices * mapping_.bytes, capacity = target_.weight_buffer.bytes();
+    if (held > capacity) {
+      cost.loaded_bytes *= writes_of_each;
+      return 0;
+    }
+    cost.weight_window = held;
+    const double late = estimator_.dram_cycles(static_cast<double>(2 * held - capacity));
+    return std::max(late - 2 * round_cycles, 0.0) *
+           static_cast<double>(ceil_div(slices_, b.slices) - 1);
   }
 
   const ConvShape& shape_;
   const Mapping& mapping_;
   const Tile& tile_;
   const Work& work_;
+  const Estimator& estimator_;
   const Target& target_;
-  const Preference& preference_;
-  std::optional<Spread> spread_;
-  int64_t slices_, lanes_;
+  Planes planes_;
+  int64_t slices_, outputs_, shards_ = 1;
+  double real_taps_;
+  bool waits_for_weights_ = false;
   std::optional<Blocking> best_;
-  double best_score_ = 0;
+  double best_score_ = HUGE_VAL;
 };
 
 /// What the mapping costs with one block, perfect overlap and each sub-operator written once.
-PieceCost least_cost(const ConvShape& shape, const Mapping& mapping, const Work& work,
+PieceCost least_cost(const Mapping& mapping, Residency residency, const Work& work,
                      const Target& target) {
-  const int64_t slices = mapping.out_slices(shape);
+  const Planes planes(work, mapping.shape.y.phases, mapping.shape.x.phases);
+  const int64_t slices = mapping.out_slices(), subs = mapping.sub_operators;
   const int64_t tiles =
-      slices * work.images * mapping.tile.y.sweep(work.rows) * mapping.tile.x.sweep(work.cols);
-  const int64_t activations = tiles * mapping.sub_operators;
-  const double cores =
-      ratio(std::max(activations * target.array.activation_cycles,
-                     slices * mapping.written_rows * target.array.write_cycles_per_row),
-            target.cores.count);
-  const Events events{.cells = tiles * mapping.cells,
-                      .local_bytes = tiles * mapping.written_rows,
-                      .weight_buffer_bytes = slices * mapping.weight_cells};
+      std::llround(mapping.shape.y.real_share() * mapping.shape.x.real_share() *
+                   static_cast<double>(planes.size() * mapping.tile.y.sweep(planes.rows) *
+                                       mapping.tile.x.sweep(planes.cols)));
+  const int64_t rows = mapping.written_rows / subs, cols = mapping.cells / mapping.written_rows;
+  InstructionCost macs = mac_cost(target, {slices * tiles * subs, rows, rows, cols});
+  const InstructionCost writes =
+      write_cost(target, slices * mapping.written_rows, cols, slices * mapping.weight_cells);
+  macs.events.add(writes.events);
   return {.cycles = std::max(
-              cores, ratio(slices * mapping.weight_cells, target.weight_buffer.bytes_per_cycle)),
-          .energy = energy(events, 0, target).total(),
-          .activations = activations,
-          .loaded_bytes = shape.weights()};
+              std::max(macs.cycles, writes.cycles) / static_cast<double>(target.cores.count),
+              ratio(writes.drain_bytes, target.weight_buffer.bytes_per_cycle)),
+          .energy = energy(macs.events, 0, target).total(),
+          .activations = macs.events.activations,
+          .loaded_bytes = residency == Residency::kStreamed ? mapping.shape.cells() : 0};
 }
 
 }  // namespace
 
-std::optional<Blocking> block_conv(const ConvShape& shape, const Mapping& mapping, const Work& work,
-                                   const Target& target, const Preference& preference,
-                                   std::optional<Spread> spread) {
-  return ConvBlocker(shape, mapping, work, target, preference, spread).run();
+std::optional<Blocking> block_stationary(const Mapping& mapping, const Replication& replication,
+                                         const Work& work, const Estimator& estimator) {
+  return ConvBlocker(mapping, work, estimator).stationary(replication);
 }
 
-std::optional<ConvPlan> choose_mapping(const ConvShape& shape, std::span<const Mapping> candidates,
-                                       const Work& work, const Target& target,
-                                       const Preference& preference) {
-  constexpr int64_t kMostPriced = 48;
+std::optional<LayerPlan> choose_mapping(std::span<const Mapping> candidates, Residency residency,
+                                        const Work& work, const Estimator& estimator) {
   std::vector<std::pair<double, const Mapping*>> heap;
   heap.reserve(candidates.size());
   for (const Mapping& mapping : candidates) {
-    heap.emplace_back(preference(least_cost(shape, mapping, work, target)), &mapping);
+    heap.emplace_back(estimator.score(least_cost(mapping, residency, work, estimator.target())),
+                      &mapping);
   }
   std::ranges::make_heap(heap, std::greater{});
 
-  std::optional<ConvPlan> best;
+  std::optional<LayerPlan> best;
+  double best_score = HUGE_VAL;
   for (int64_t priced = 0; !heap.empty(); heap.pop_back(), ++priced) {
     std::ranges::pop_heap(heap, std::greater{});
     const auto [least, mapping] = heap.back();
-    if (best && (priced >= kMostPriced || least >= preference(best->blocking.cost))) break;
-    const auto blocking = block_conv(shape, *mapping, work, target, preference);
-    if (blocking && (!best || preference(blocking->cost) < preference(best->blocking.cost))) {
-      best = {*mapping, *blocking};
-    }
+    if (least >= best_score || (best && priced >= tuning::kPricedMappings)) break;
+    const auto blocking = ConvBlocker(*mapping, work, estimator).written(residency);
+    if (!blocking || estimator.score(blocking->cost) >= best_score) continue;
+    best = {*mapping, *blocking};
+    best_score = estimator.score(blocking->cost);
   }
   return best;
 }

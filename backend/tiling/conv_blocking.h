@@ -6,32 +6,41 @@
 
 #include "backend/mapping/mapping.h"
 #include "backend/tiling/blocking.h"
+#include "midend/estimate.h"
 
 namespace cimc::inline backend {
 
-/// How a layer is spread over arrays that are programmed once. A lane is the run of an output
-/// slice's sub-operators that share a core.
-struct Spread {
-  int64_t copies = 1;
-  int64_t lane_size = 1;
-
-  int64_t lanes(const Mapping& mapping) const { return ceil_div(mapping.sub_operators, lane_size); }
+/// Where a layer's weights are between its pieces.
+enum class Residency : uint8_t {
+  kStreamed,      // In DRAM.
+  kWeightBuffer,  // For good, and written to the arrays for each use.
+  kArrays,        // For good, each sub-operator in a place of its own.
 };
 
-struct ConvPlan {
-  Mapping mapping;
+/// How a layer whose weights stay in the arrays is spread over the cores. A shard is the run of an
+/// output slice's sub-operators that share a core.
+struct Replication {
+  int64_t copies = 1;
+  int64_t shard_size = 1;
+  int64_t most_on_a_core = 1;  // Of the layer's sub-operators.
+
+  int64_t shards(const Mapping& mapping) const {
+    return ceil_div(mapping.sub_operators, shard_size);
+  }
+};
+
+struct LayerPlan {
+  Mapping mapping;  // If it runs on the arrays.
   Blocking blocking;
 };
 
-/// The best blocks for `work` under one mapping, or nothing if none fits. `shape` has just the
-/// work's channels. `spread` is for a target that is programmed once.
-std::optional<Blocking> block_conv(const ConvShape& shape, const Mapping& mapping, const Work& work,
-                                   const Target& target, const Preference& preference,
-                                   std::optional<Spread> spread = std::nullopt);
+/// The best blocks for a layer whose weights stay in the arrays, or nothing if none fits.
+std::optional<Blocking> block_stationary(const Mapping& mapping, const Replication& replication,
+                                         const Work& work, const Estimator& estimator);
 
-/// The best of `candidates`, with its blocks.
-std::optional<ConvPlan> choose_mapping(const ConvShape& shape, std::span<const Mapping> candidates,
-                                       const Work& work, const Target& target,
-                                       const Preference& preference);
+/// The best of `candidates`, which have just the work's channels, for a layer whose weights are
+/// written to the arrays as it runs.
+std::optional<LayerPlan> choose_mapping(std::span<const Mapping> candidates, Residency residency,
+                                        const Work& work, const Estimator& estimator);
 
 }  // namespace cimc::inline backend

@@ -2,123 +2,96 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <numeric>
-#include <set>
+#include <ranges>
 
 #include "backend/tiling/vector_blocking.h"
 #include "support/error.h"
 
 namespace cimc::inline backend {
 
-LayerPlanner::LayerPlanner(const Graph& graph, const Target& target, const PlanOptions& options,
-                           const Placement& placement)
-    : graph_(graph), target_(target), options_(options), preference_(target, options.objective) {
-  std::map<std::array<int64_t, 16>, int64_t> first_of_shape;
-  for (const Layer& layer : graph.layers) {
-    LayerState state{.on_arrays = std::holds_alternative<Conv>(layer.op),
-                     .twin = std::ssize(layers_)};
-    if (state.on_arrays) {
-      state.shape = conv_shape(graph, layer, target);
-      if (target.array.rewritable) {
-        state.twin = first_of_shape.try_emplace(state.shape.key(), state.twin).first->second;
-      } else {
-        state.resident = &placement.at(&layer);
-      }
-    }
-    state.cores = choose_cores(layer, state);
-    layers_.push_back(std::move(state));
+LayerPlanner::LayerPlanner(const Dataflow& flow, std::span<const int64_t> table_bytes,
+                           const Resources& resources, const PlanOptions& options,
+                           const Estimator& estimator)
+    : flow_(flow),
+      table_bytes_(table_bytes),
+      resources_(resources),
+      options_(options),
+      estimator_(estimator) {
+  std::map<std::pair<ConvShape::Key, Residency>, int64_t> first_of_kind;
+  for (const auto& [index, layer] : flow.graph().layers | std::views::enumerate) {
+    LayerState& state = layers_.emplace_back();
+    state.residency = resources.residency(layer);
+    state.alike = index;
+    if (state.residency == Residency::kArrays) state.placed = &resources.placement.at(&layer);
+    if (!flow.traits(index).on_arrays) continue;
+    state.shape = conv_shape(flow.graph(), layer, resources.target);
+    if (state.placed == nullptr)
+      state.alike =
+          first_of_kind.try_emplace({state.shape.key(), state.residency}, index).first->second;
   }
 }
 
-std::vector<int64_t> LayerPlanner::choose_cores(const Layer& layer, const LayerState& state) const {
-  if (state.resident != nullptr) {
-    std::set<int64_t> cores;
-    for (const auto& copy : state.resident->lanes) {
-      for (const auto& slice : copy) {
-        for (const ResidentLayer::Lane& lane : slice) cores.insert(lane.core);
-      }
-    }
-    return {cores.begin(), cores.end()};
-  }
-  // Queues run in order, so in a pipeline a vector layer would hold up any core but its source's.
-  for (size_t i = 0; i < layers_.size() && !target_.array.rewritable; ++i) {
-    if (graph_.layers[i].output == layer.input.parts.back().value) return layers_[i].cores;
-  }
-  std::vector<int64_t> all(target_.cores.count);
-  std::ranges::iota(all, 0);
-  return all;
-}
-
-const std::optional<PieceCost>& LayerPlanner::cost(int64_t layer, const Work& work) {
-  return plan(layer, work).cost;
-}
-
-int64_t LayerPlanner::channel_grain(int64_t layer) const {
-  constexpr int64_t kUsual = 16;
+CostModel::Grain LayerPlanner::grain(int64_t layer) const {
+  constexpr int64_t kUsualChannels = 16;
   const LayerState& state = layers_[layer];
   const int64_t group = state.shape.groups > 1 ? state.shape.out_channels : 1;
-  return round_up(state.resident != nullptr ? state.resident->mapping.tile.pixel_outputs() : kUsual,
-                  group);
+  if (state.placed == nullptr || !flow_.traits(layer).on_arrays)
+    return {1, round_up(kUsualChannels, group)};
+  const Mapping& mapping = state.placed->mapping;
+  return {mapping.tile.y.advance * mapping.shape.y.phases,
+          round_up(mapping.tile.pixel_outputs(), group)};
 }
 
-const LayerPlanner::Plan& LayerPlanner::plan(int64_t layer, const Work& work) {
-  std::map<Work, Plan>& plans = layers_[layers_[layer].twin].plans;
-  if (const auto known = plans.find(work); known != plans.end()) return known->second;
-  const std::optional<ConvPlan> how = search(layer, work);
-  if (!how && !work.direct) {
-    ensure(!layers_[layer].on_arrays, "a mapping that fits a core has no blocks");
-    const int64_t need = least_local_bytes(graph_, graph_.layers[layer]);
+std::span<const CoreLoad> LayerPlanner::cores(int64_t layer) const {
+  const PlacedLayer* placed = layers_[layer].placed;
+  return placed != nullptr ? placed->cores : std::span<const CoreLoad>();
+}
+
+const LayerPlanner::Entry& LayerPlanner::entry(int64_t layer, const Work& work) {
+  std::map<Work, Entry>& entries = layers_[layers_[layer].alike].entries;
+  if (const auto known = entries.find(work); known != entries.end()) return known->second;
+  std::optional<LayerPlan> plan = search(layer, work);
+  if (!plan && work.direct) return entries[work];
+  if (!plan) {
+    ensure(!flow_.traits(layer).on_arrays, "a mapping that fits a core has no blocks");
+    const Layer& source = flow_.graph().layers[layer];
+    const int64_t need = least_local_bytes(flow_.graph(), source);
     throw Error(
-        fmt::format("layer '{}'", graph_.layers[layer].name),
+        fmt::format("layer '{}'", source.name),
         fmt::format("it does not fit the local buffer: one output needs {} bytes, and there are {}",
-                    need, target_.local_bytes()),
+                    need, resources_.target.local_bytes()),
         fmt::format("use a target with cores.local_kib = {} or more", ceil_div(need, 1024)));
   }
-  return plans[work] = how ? Plan{how->blocking.cost, *how} : Plan{};
+  PieceCost cost = plan->blocking.cost;
+  cost.table_bytes = table_bytes_[layer] * work.channels / flow_.output_extent(layer).channels;
+  if (flow_.traits(layer).on_arrays)
+    cost.table_bytes +=
+        kSubOperatorBytes * plan->mapping.out_slices() * plan->mapping.sub_operators;
+  // The mapping was chosen for a part of the channels, and serves them all.
+  plan->mapping.shape.groups = layers_[layer].shape.groups;
+  plan->mapping.shape.out_channels = layers_[layer].shape.out_channels;
+  return entries[work] = {cost, *plan};
 }
 
-std::optional<ConvPlan> LayerPlanner::search(int64_t layer, const Work& work) {
+std::optional<LayerPlan> LayerPlanner::search(int64_t layer, const Work& work) {
   const LayerState& state = layers_[layer];
-  if (!state.on_arrays || state.resident != nullptr) {
-    const Mapping mapping = state.resident != nullptr ? state.resident->mapping : Mapping{};
-    return block(layer, mapping, work).transform([&](const Blocking& b) {
-      return ConvPlan{mapping, b};
-    });
+  const Layer& source = flow_.graph().layers[layer];
+  const auto with = [](const Mapping& mapping, const std::optional<Blocking>& blocking) {
+    return blocking.transform([&](const Blocking& b) { return LayerPlan{mapping, b}; });
+  };
+  if (!flow_.traits(layer).on_arrays) {
+    const int64_t count =
+        state.placed != nullptr ? std::ssize(cores(layer)) : resources_.target.cores.count;
+    return with({}, block_vector(flow_.graph(), source, work, count, estimator_));
   }
+  if (const PlacedLayer* placed = state.placed)
+    return with(placed->mapping,
+                block_stationary(placed->mapping, placed->replication, work, estimator_));
   const ConvShape shape = state.shape.with_outputs(work.channels);
   std::vector<Mapping>& candidates = candidates_[shape.key()];
   if (candidates.empty())
-    candidates = mapping_candidates(shape, target_, options_, graph_.layers[layer].name);
-  return choose_mapping(shape, candidates, work, target_, preference_);
-}
-
-std::optional<Blocking> LayerPlanner::block(int64_t layer, const Mapping& mapping,
-                                            const Work& work) const {
-  const LayerState& state = layers_[layer];
-  if (!state.on_arrays) {
-    return block_vector(graph_, graph_.layers[layer], work, std::ssize(state.cores), target_,
-                        preference_);
-  }
-  return block_conv(
-      state.shape.with_outputs(work.channels), mapping, work, target_, preference_,
-      state.resident != nullptr ? std::optional(state.resident->spread) : std::nullopt);
-}
-
-Lowering LayerPlanner::lower(const Schedule& schedule) {
-  Lowering lowering;
-  for (int64_t layer = 0; layer < std::ssize(layers_); ++layer) {
-    lowering.mappings.push_back(plan(layer, schedule.usual[layer]).how.mapping);
-  }
-  // All pieces of a layer have one mapping, so that they share its weights.
-  std::map<std::pair<int64_t, Work>, Blocking> known;
-  for (const Piece& piece : schedule.pieces) {
-    const auto [entry, is_new] = known.try_emplace({piece.layer, piece.work()});
-    if (is_new)
-      entry->second = block(piece.layer, lowering.mappings[piece.layer], piece.work()).value();
-    lowering.blockings.push_back(entry->second);
-  }
-  return lowering;
+    candidates = mapping_candidates(shape, resources_.target, options_, source.name);
+  return choose_mapping(candidates, state.residency, work, estimator_);
 }
 
 }  // namespace cimc::inline backend

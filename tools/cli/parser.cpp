@@ -172,7 +172,7 @@ void add_image_options(Command& c, Preprocessing& images) {
 
 void add_plan_options(Command& c, PlanOptions& plan) {
   c.section("Plan");
-  c.choice("--objective", plan.objective, {"latency", "energy", "traffic", "activations"},
+  c.choice("--objective", plan.objective, {"latency", "energy", "traffic", "activations", "edp"},
            "What to minimize");
   c.choice("--schedule", plan.schedule, {"auto", "threshold", "layerwise"}, "How to form groups");
   c.number("--size-threshold", plan.size_threshold,
@@ -184,6 +184,8 @@ void add_plan_options(Command& c, PlanOptions& plan) {
   c.choice("--mapping", plan.mapping, {"auto", "im2col", "sdk", "block"},
            "How kernels fill arrays");
   c.number("--batch", plan.batch, "Put N samples in one program (default 1)", 1, 1024);
+  c.flag("--steady", plan.steady,
+         "Keep weights and code on the chip between runs, and count a further run");
 }
 
 void add_compile(CLI::App& app, Invocation& invocation) {

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <expected>
+#include <vector>
+
+#include "backend/emit/build_nests.h"
+
+namespace cimc::inline backend {
+
+/// A plan's code, in a program that can be timed. It has no weights and no host steps yet.
+struct Emitted {
+  ProgramParts parts;
+  std::vector<GraphCode> graphs;  // Without their nests.
+};
+
+/// If the holes between the plan's buffers defeat it, gives the bytes of SRAM that were missing.
+std::expected<Emitted, int64_t> emit(const Plan& plan, const Program& empty);
+
+/// Adds what only the chosen plan needs: weights, host steps and debug information.
+Program complete(Emitted emitted, const Plan& plan, const Network& network);
+
+}  // namespace cimc::inline backend

@@ -1,0 +1,50 @@
+#pragma once
+
+// The constants that steer the search. None can make a program wrong.
+
+#include <array>
+#include <cstdint>
+
+namespace cimc::inline midend::tuning {
+
+/// Under `latency`, a tenth of the energy is worth this many tenths of the time. Without it,
+/// features would go through DRAM for the sake of a few cycles.
+inline constexpr double kEnergyUnderLatency = 0.15;
+
+/// Code that would fill the control memory counts as this share of the time. Without it, a long
+/// program would take any amount of code for its last thousandth.
+inline constexpr double kWorthOfControlMemory = 0.02;
+
+/// What the cost model may be off by. Plans that it puts this near the best are timed, and a
+/// direction of the search is given up once it falls this far behind.
+inline constexpr double kModelError = 1.1;
+
+/// Candidates are timed until they have run this many instructions, which takes about a second,
+inline constexpr double kTimedInstructions = 1.5e6;
+/// or until this many have been timed.
+inline constexpr int64_t kTimedPlans = 6;
+
+/// The shares of the SRAM for maps that wait there whole. They crowd out line buffers, so less can
+/// be better.
+inline constexpr std::array kKeptShares{0.99, 0.75, 0.5, 0.25, 0.0};
+
+/// The shares of the weight buffer for weights that stay while a group runs, if not all fit. The
+/// rest is room to fetch the others ahead.
+inline constexpr std::array kHeldShares{1.0, 0.5, 0.0};
+
+/// A group has at most this many layers, which keeps the search linear in depth,
+inline constexpr int64_t kLongestGroup = 64;
+/// and is not extended after this many layers in a row that did not pay.
+inline constexpr int64_t kPatience = 4;
+
+/// A cycle by which the DRAM channel is ahead is worth this many cycles, as it pays only if a later
+/// layer waits for its weights.
+inline constexpr double kWorthOfPrefetch = 0.5;
+
+/// Weights are placed before a pipeline's stripes are chosen, and are priced for about this many.
+inline constexpr int64_t kUsualStripes = 14;
+
+/// At most this many mappings of a layer are cut into blocks, the most promising first.
+inline constexpr int64_t kPricedMappings = 24;
+
+}  // namespace cimc::inline midend::tuning
