@@ -71,7 +71,7 @@ TEST(Mapping, DepthwiseKernelsLieAlongTheDiagonal) {
 
 TEST(Mapping, EachKindOffersOnlyItsOwnTiles) {
   const Target target = load_target("sram-edge");
-  const ConvShape shape{{{3}, 16, 14}, {{3}, 16, 14}, 1, 16, 16};
+  const ConvShape shape{{{3}, 16, 14, false}, {{3}, 16, 14, false}, 1, 16, 16};
   const auto tiles = [&](MappingKind kind) {
     return mapping_candidates(shape, target, {.mapping = kind}, "conv");
   };

@@ -54,9 +54,9 @@ TEST(CutMatrix, UnderScatteringOnlyTheTileThatBeginsAnOutputAddsItsBias) {
 TEST(KernelSlices, OnlyTheLastInputSliceHasBiasRows) {
   const ConvShape shape{.groups = 2, .in_channels = 5, .out_channels = 3, .bias_rows = 2};
   const Mapping mapping{.tile = dense(2, 2, 2)};
-  EXPECT_THAT(output_slices(shape, mapping, {0, 6}),
+  EXPECT_THAT(output_slices(mapping, {0, 6}),
               ElementsAre(Range{0, 2}, Range{2, 3}, Range{3, 5}, Range{5, 6}));
-  const std::vector<KernelSlice> slices = kernel_slices(shape, mapping, {5, 6});
+  const std::vector<KernelSlice> slices = kernel_slices(mapping, {5, 6});
   ASSERT_EQ(slices.size(), 3);
   EXPECT_EQ(slices[0].inputs, (Range{5, 7}));
   EXPECT_EQ(slices[1].tile, dense(2, 1));
@@ -72,7 +72,7 @@ TEST(SplitBias, CellsAndRemainderAddUpToTheBias) {
 }
 
 TEST(PackCompact, TakesTheSliceOutOfTheKernelWithTapsOutermost) {
-  const ConvShape shape{.x = {{2}}, .in_channels = 3, .out_channels = 3, .bias_rows = 1};
+  const ConvShape shape{.x = {{2}, 2, 1, false}, .in_channels = 3, .out_channels = 3, .bias_rows = 1};
   std::vector<int8_t> codes(18), compact(10);
   std::iota(codes.begin(), codes.end(), 0);
   const KernelSlice slice{{{}, gathering({2}, 1), 1, 2, 2, 1}, {1, 3}, {1, 3}};
