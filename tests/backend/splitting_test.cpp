@@ -72,7 +72,8 @@ TEST(SplitBias, CellsAndRemainderAddUpToTheBias) {
 }
 
 TEST(PackCompact, TakesTheSliceOutOfTheKernelWithTapsOutermost) {
-  const ConvShape shape{.x = {{2}, 2, 1, false}, .in_channels = 3, .out_channels = 3, .bias_rows = 1};
+  const ConvShape shape{
+      .x = {{2}, 2, 1, false}, .in_channels = 3, .out_channels = 3, .bias_rows = 1};
   std::vector<int8_t> codes(18), compact(10);
   std::iota(codes.begin(), codes.end(), 0);
   const KernelSlice slice{{{}, gathering({2}, 1), 1, 2, 2, 1}, {1, 3}, {1, 3}};

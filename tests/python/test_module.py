@@ -136,12 +136,19 @@ def test_errors_carry_the_command_lines_message(tmp_path):
         ({"schedule": "fastest"}, "auto, threshold, layerwise"),
         ({"shedule": "auto"}, "no such option"),
         ({"batch": 0}, "at least 1"),
+        ({"steady": "no"}, "true or false"),
         ({"target": "nonesuch"}, "nonesuch"),
     ],
 )
 def test_bad_options_are_refused(demo, options, message):
     with pytest.raises(cimc.Error, match=message):
         cimc.compile(demo.model, demo.calib, **options)
+
+
+def test_a_steady_program_fetches_no_weights(demo):
+    quantized = cimc.quantize(demo.model, demo.calib)
+    cold, steady = (quantized.measure(steady=flag, objective="edp") for flag in (False, True))
+    assert steady["dram_bytes"]["weights"] == 0 < cold["dram_bytes"]["weights"]
 
 
 def test_bad_samples_are_refused(program, images):

@@ -14,7 +14,7 @@ import cimc
 SAMPLES = 8
 SCHEDULES = ("auto", "threshold", "layerwise")
 MAPPINGS = ("auto", "im2col", "sdk", "block")
-OBJECTIVES = ("latency", "latency", "energy", "traffic", "activations")
+OBJECTIVES = ("latency", "latency", "energy", "traffic", "activations", "edp")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,9 @@ def _random_plans(seed, all_plans):
         if schedule == "threshold":
             plan["size_threshold"] = draw.choice((0, 0, 200, 2000))
             plan["weight_threshold"] = draw.choice((300, 3000, 1 << 20))
-        if draw.random() < 0.15:
+        if draw.random() < 0.25:
+            plan["steady"] = True
+        if draw.random() < 0.25:
             plan["batch"] = draw.choice((2, 3, 4, 5, 8))
         plans.append(plan)
     return tuple(plans)

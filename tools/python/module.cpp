@@ -180,7 +180,8 @@ void bind_options(nb::module_& m) {
       .value("latency", Objective::kLatency)
       .value("energy", Objective::kEnergy)
       .value("traffic", Objective::kTraffic)
-      .value("activations", Objective::kActivations);
+      .value("activations", Objective::kActivations)
+      .value("edp", Objective::kEdp);
   nb::class_<PlanOptions>(m, "PlanOptions")
       .def(nb::init<>())
       .def_rw("schedule", &PlanOptions::schedule)
@@ -188,7 +189,8 @@ void bind_options(nb::module_& m) {
       .def_rw("weight_threshold", &PlanOptions::weight_threshold)
       .def_rw("mapping", &PlanOptions::mapping)
       .def_rw("objective", &PlanOptions::objective)
-      .def_rw("batch", &PlanOptions::batch);
+      .def_rw("batch", &PlanOptions::batch)
+      .def_rw("steady", &PlanOptions::steady);
   nb::class_<Preprocessing>(m, "Preprocessing")
       .def(nb::init<>())
       .def_rw("resize", &Preprocessing::resize)

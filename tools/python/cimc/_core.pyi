@@ -24,6 +24,7 @@ class PlanOptions:
     mapping: Mapping
     objective: Objective
     batch: int
+    steady: bool
 
 class Preprocessing:
     resize: int

@@ -14,8 +14,9 @@ class PlanOptions(TypedDict, total=False):
     size_threshold: int
     weight_threshold: int
     mapping: Literal["auto", "im2col", "sdk", "block"]
-    objective: Literal["latency", "energy", "traffic", "activations"]
+    objective: Literal["latency", "energy", "traffic", "activations", "edp"]
     batch: int
+    steady: bool
 
 
 class RunOptions(TypedDict, total=False):
@@ -56,6 +57,10 @@ def native_plan(options: PlanOptions) -> _core.PlanOptions:
                 remedy = f"use one of {', '.join(choices)}"
                 raise _core.Error(f"{name}: there is no choice {value!r}; {remedy}")
             setattr(plan, name, choices[str(value)])
+        elif isinstance(default, bool):
+            if value not in (False, True):
+                raise _core.Error(f"{name}: it cannot be {value!r}; give true or false")
+            setattr(plan, name, bool(value))
         else:
             least = 1 if name == "batch" else 0
             if not (str(value).isdecimal() and least <= int(str(value)) < 2**63):
@@ -63,3 +68,15 @@ def native_plan(options: PlanOptions) -> _core.PlanOptions:
                 raise _core.Error(f"{name}: it cannot be {value!r}; {remedy}")
             setattr(plan, name, int(str(value)))
     return plan
+
+
+def command_line(options: PlanOptions) -> list[str]:
+    """The same options for `cimc compile`."""
+    words = []
+    for name, value in options.items():
+        option = f"--{name.replace('_', '-')}"
+        if PlanOptions.__annotations__[name] is not bool:
+            words += [option, str(value)]
+        elif value:
+            words.append(option)
+    return words

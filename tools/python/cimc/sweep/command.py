@@ -40,6 +40,11 @@ def _values(text: str) -> list[Setting]:
     return [_value(part) for part in text.split(",")]
 
 
+def _flags(text: str) -> list[Setting]:
+    known = {"false": False, "true": True}
+    return [known.get(str(value).lower(), value) for value in _values(text)]
+
+
 def _assignment(text: str) -> tuple[str, list[Setting]]:
     name, equals, values = text.rpartition("=")
     if not (name and equals and values):
@@ -86,8 +91,12 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("grid").add_argument
     add("--target", action="append", metavar="NAME|FILE", help="repeatable (default: sram-edge)")
     add("--set", action="append", default=[], type=_assignment, metavar="KEY[+KEY]=A,B,...")
-    for name in PlanOptions.__annotations__:
-        add(f"--{name.replace('_', '-')}", type=_values, metavar="A,B,...", help="as in compile")
+    for name, kind in PlanOptions.__annotations__.items():
+        option = f"--{name.replace('_', '-')}"
+        if kind is bool:
+            add(option, type=_flags, nargs="?", const=[True], metavar="false,true", help="or alone")
+        else:
+            add(option, type=_values, metavar="A,B,...", help="as in compile")
     add("--search", type=_positive, metavar="N", help="measure only N points, which Optuna picks")
     add("--seed", type=int, default=0, metavar="N", help="for the search (default: 0)")
 

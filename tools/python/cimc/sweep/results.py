@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._commands import whole_file
-from ..options import PlanOptions
+from ..options import PlanOptions, command_line
 from ..target import Target
 from .figures import Row
 from .question import Question
@@ -68,8 +68,7 @@ def write_winner(results: Results, question: Question, path: Path) -> None:
     lines = [f"{_WINNER_HEADING} for {question.goal}, on {json.dumps(results.best['model'])}."]
     if question.limits:
         lines.append(f"# Limits: {', '.join(map(str, question.limits))}")
-    if results.best_options:
-        options = (f"--{k.replace('_', '-')} {v}" for k, v in results.best_options.items())
+    if options := command_line(results.best_options or {}):
         lines.append(f"# Compile with {' '.join(options)}")
     with whole_file(path) as partial:
         partial.write_text("\n".join([*lines, results.best_target.to_toml()]), encoding="utf-8")
