@@ -1,6 +1,6 @@
 """Compares the outputs' signal-to-noise ratio with that of ONNX Runtime's quantizer.
 
-Each FOLDER holds a float model.onnx, calib.npz and test.npz.
+Each FOLDER holds a float32 model.onnx, calib.npz and test.npz.
 """
 
 import argparse

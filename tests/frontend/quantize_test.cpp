@@ -217,7 +217,9 @@ TEST(Quantize, RefusesSamplesThatAreNotFinite) {
 
 TEST(Quantize, NamesTheValueWhereTheFloatModelGivesNan) {
   Net net;
-  net.output(net.conv({net.input(kMap)}, 4, {.function = unary_model("Sqrt")}));
+  const ValueId y = net.conv({net.input(kMap)}, 4);
+  net.weights(y)[0] = NAN;
+  net.output(y);
   EXPECT_THAT([&] { net.calibrate(); }, ThrowsMessage<Error>(HasSubstr("v1: the float model")));
 }
 
