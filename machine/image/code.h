@@ -1,6 +1,6 @@
 #pragma once
 
-// One engine's code as words.
+// One engine's code as commands, before any of them are shared by calls.
 
 #include <cstdint>
 #include <span>
@@ -11,17 +11,18 @@
 
 namespace cimc::inline machine {
 
-/// The words that the sequencer reads on its way to one written instruction, and after the last.
-struct InstructionWords {
-  Range words;        // In the image.
-  int64_t reads = 0;  // Of those words, in all rounds together.
+struct QueueCommands {
+  std::vector<Word> words;
+  std::vector<int32_t> runs;  // How often the sequencer passes each word.
+  /// For each instruction as it is written, the end of the words that lead up to it. The last has
+  /// all the rest.
+  std::vector<int64_t> ends;
 };
 
-/// Appends a queue's words, and gives those of each instruction as it is written. Numbers are taken
-/// modulo 2^32. Throws Error for code that has no such form, which the verifier refuses too.
-std::vector<InstructionWords> encode_queue(const Queue& queue, EngineId engine, Part part,
-                                           const std::vector<LayerParameters>& layers,
-                                           std::vector<Word>& out);
+/// Numbers are taken modulo 2^32. Throws Error for code that has no such form, which the verifier
+/// refuses too.
+QueueCommands encode_queue(const Queue& queue, EngineId engine, Part part,
+                           const std::vector<LayerParameters>& layers);
 
 /// What a file's code may still take of the limits.
 struct CodeBudget {

@@ -54,17 +54,12 @@ class Sequencer {
   }
 
  private:
-  struct OpenLoop {
-    size_t first_word = 0;
-    Registers registers;
-  };
-
   std::optional<Stop> execute(Word word) {
     switch (static_cast<Command>(kCommand.get(word))) {
       case Command::kRun:
         return run(word);
-      case Command::kLoop:
-        return kLoopEnds.get(word) == 0 ? open(word) : close(word);
+      case Command::kJump:
+        return static_cast<Jump>(kJumpKind.get(word)) == Jump::kOpen ? open(word) : close(word);
       case Command::kAddPair:
         add(kValueBank, kHighAddition, word);
         add(kValueBank, kLowAddition, word);
@@ -79,7 +74,7 @@ class Sequencer {
 
   void add(Word bank, const Addition& form, Word word) {
     const auto amount = static_cast<Word>(form.amount.get_signed(word));
-    registers_[bank][form.reg.get(word)] += amount << (kScaleBits * form.scale.get(word));
+    registers_[bank][form.reg.get(word)] += amount << form.shifts[form.scale.get(word)];
   }
 
   std::optional<Stop> run(Word word) {
@@ -103,15 +98,14 @@ class Sequencer {
 
   Stop open(Word word) {
     require(depth() < kMaxLoopDepth, "its loops nest too deeply");
-    open_.push_back({next_, registers_});
-    return {Stop::kOpen, kLoopNumber.get(word)};
+    open_.push_back(registers_);
+    return {Stop::kOpen, kJumpNumber.get(word)};
   }
 
   Stop close(Word word) {
-    require(kLoopEnds.get(word) == 1, "a command is unknown");
-    require(!open_.empty() && open_.back().first_word + kLoopNumber.get(word) == next_ - 1,
-            "a loop's end does not lead to its start");
-    require(open_.back().registers == registers_, "a loop's body changes a register for good");
+    require(word == jump(Jump::kClose), "a command is unknown");
+    require(!open_.empty(), "a loop ends that did not start");
+    require(open_.back() == registers_, "a loop's body changes a register for good");
     open_.pop_back();
     return {Stop::kClose};
   }
@@ -122,7 +116,7 @@ class Sequencer {
   std::string_view where_;
   size_t next_ = 0;
   Registers registers_;
-  std::vector<OpenLoop> open_;
+  std::vector<Registers> open_;     // As they were at the start of each open loop.
   std::vector<SteppedWait> waits_;  // Of the instruction at which it stopped.
 };
 

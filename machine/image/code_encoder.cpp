@@ -17,16 +17,15 @@ void require_form(bool holds, std::string_view cause) {
 
 /// An addition's bits, if it can add `amount` exactly.
 std::optional<Word> pack(const Addition& form, int reg, int32_t amount) {
-  for (Word scale = 0; scale <= form.scale.mask(); ++scale, amount >>= kScaleBits) {
-    if (form.amount.holds_signed(amount)) {
-      return form.reg.pack(reg) | form.scale.pack(scale) | form.amount.pack(amount);
+  for (int scale = 0; scale < std::ssize(form.shifts); ++scale) {
+    const int32_t part = amount >> form.shifts[scale];
+    if (part << form.shifts[scale] != amount) break;
+    if (form.amount.holds_signed(part)) {
+      return form.reg.pack(reg) | form.scale.pack(scale) | form.amount.pack(part);
     }
-    if (amount % (1 << kScaleBits) != 0) break;
   }
   return std::nullopt;
 }
-
-constexpr Word command(Command kind) { return kCommand.pack(static_cast<Word>(kind)); }
 
 /// Gives each wait the slot that last held its engine, or else the one unused for longest.
 class WaitSlots {
@@ -57,18 +56,13 @@ using Steps = std::array<Word, kMaxLoopDepth>;
 
 class QueueEncoder {
  public:
-  QueueEncoder(Unit unit, Part part, const std::vector<LayerParameters>& layers,
-               std::vector<Word>& out)
-      : unit_(unit), part_(part), layers_(layers), out_(&out), registers_(reset_registers(unit)) {}
+  QueueEncoder(Unit unit, Part part, const std::vector<LayerParameters>& layers)
+      : unit_(unit), part_(part), layers_(layers), registers_(reset_registers(unit)) {}
 
-  std::vector<InstructionWords> encode(const Queue& queue) {
-    claimed_ = std::ssize(*out_);
+  QueueCommands encode(const Queue& queue) {
     add_statements(queue);
-    if (!placed_.empty()) {
-      placed_.back().words.end = std::ssize(*out_);
-      placed_.back().reads += reads_;
-    }
-    return std::move(placed_);
+    if (!out_.ends.empty()) out_.ends.back() = std::ssize(out_.words);
+    return std::move(out_);
   }
 
  private:
@@ -84,9 +78,6 @@ class QueueEncoder {
     auto operator<=>(const SteppedWait&) const = default;
   };
 
-  /// A trial only follows the registers, and writes no words.
-  bool is_trial() const { return out_ == nullptr; }
-
   void add_statements(const Queue& statements) {
     for (const Statement& statement : statements) {
       std::visit([&](const auto& one) { add(one); }, statement);
@@ -101,26 +92,24 @@ class QueueEncoder {
   }
 
   void add(const Loop& loop) {
-    if (is_trial()) return add_body(loop);
+    if (is_trial_) return add_body(loop);
     require_form(1 <= loop.count && loop.count <= kMaxRounds && !loop.body.empty(),
                  "a loop is empty, or has too many rounds");
     prepare_for(loop);
-    put(command(Command::kLoop) | kLoopNumber.pack(loop.count));
-    const size_t first = out_->size();
+    put(jump(Jump::kOpen) | kJumpNumber.pack(loop.count));
     const int64_t outer_runs = runs_;
     runs_ = std::min(runs_ * loop.count, kMaxInstructions);
     add_body(loop);
-    require_form(out_->size() - first <= kLoopNumber.mask(), "a loop's body is too long");
-    put(command(Command::kLoop) | kLoopEnds.pack(1) | kLoopNumber.pack(out_->size() - first));
+    put(jump(Jump::kClose));
     runs_ = outer_runs;
   }
 
   void prepare_for(const Loop& loop) {
     const Registers before = registers_;
     const WaitSlots slots = slots_;
-    std::vector<Word>* const out = std::exchange(out_, nullptr);
+    is_trial_ = true;
     add_body(loop);
-    out_ = out;
+    is_trial_ = false;
     slots_ = slots;
     const Registers after = std::exchange(registers_, before);
     for (int bank = 0; bank < kBanks; ++bank) {
@@ -139,9 +128,7 @@ class QueueEncoder {
     set_fields(instruction);
     if (part_ == Part::kNotes) set_number(kPieceRegister, instruction.piece, steps_[kPieceNumber]);
     put_run(opcode - own.begin() + 1, awaited);
-    if (is_trial()) return;
-    placed_.push_back({{claimed_, std::ssize(*out_)}, std::exchange(reads_, 0)});
-    claimed_ = std::ssize(*out_);
+    if (!is_trial_) out_.ends.push_back(std::ssize(out_.words));
   }
 
   /// Waits are sorted, so that equal code has equal words whatever their order.
@@ -210,11 +197,11 @@ class QueueEncoder {
   void set(int bank, int reg, int64_t value) {
     const Word wanted = static_cast<Word>(value),
                held = std::exchange(registers_[bank][reg], wanted);
-    if (held != wanted && !is_trial()) changes_.emplace_back(bank, reg, wanted - held);
+    if (held != wanted && !is_trial_) changes_.emplace_back(bank, reg, wanted - held);
   }
 
   void put_run(Word opcode, Word awaited) {
-    if (is_trial()) return;
+    if (is_trial_) return;
     Word raised = 0;
     std::erase_if(changes_, [&](const Change& change) {
       const int slot = change.reg - kFirstCountRegister;
@@ -250,20 +237,21 @@ class QueueEncoder {
     if (const auto bits = pack(kLongAddition, change.reg, change.amount)) {
       return put(command(Command::kAdd) | kBank.pack(change.bank) | *bits);
     }
-    const int32_t low = change.amount & ((1 << 3 * kScaleBits) - 1);
+    const int32_t low = change.amount & ((1 << kLongAddition.shifts.back()) - 1);
     put_long({change.bank, change.reg, low});
     put_long({change.bank, change.reg, change.amount - low});
   }
 
   void put(Word word) {
-    out_->push_back(word);
-    reads_ += runs_;
+    out_.words.push_back(word);
+    out_.runs.push_back(static_cast<int32_t>(runs_));
   }
 
   Unit unit_;
   Part part_;
   const std::vector<LayerParameters>& layers_;
-  std::vector<Word>* out_;
+  QueueCommands out_;
+  bool is_trial_ = false;  // A trial only follows the registers, and writes no words.
 
   Registers registers_;
   WaitSlots slots_;
@@ -273,17 +261,13 @@ class QueueEncoder {
   std::array<Steps, kFirstWaitNumber> steps_{};  // Of the instruction in hand, by number.
   std::vector<SteppedWait> waits_;
   std::vector<Change> changes_;  // That no word holds yet.
-
-  std::vector<InstructionWords> placed_;
-  int64_t claimed_ = 0, reads_ = 0;  // Where the next instruction's words start, and their reads.
 };
 
 }  // namespace
 
-std::vector<InstructionWords> encode_queue(const Queue& queue, EngineId engine, Part part,
-                                           const std::vector<LayerParameters>& layers,
-                                           std::vector<Word>& out) {
-  return QueueEncoder(unit_of(engine), part, layers, out).encode(queue);
+QueueCommands encode_queue(const Queue& queue, EngineId engine, Part part,
+                           const std::vector<LayerParameters>& layers) {
+  return QueueEncoder(unit_of(engine), part, layers).encode(queue);
 }
 
 }  // namespace cimc::inline machine

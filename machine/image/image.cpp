@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "machine/format/bytes.h"
+#include "machine/image/calls.h"
 
 namespace cimc::inline machine {
 namespace {
@@ -91,18 +92,45 @@ class ImageBuilder {
     words_[entry++] = engines;
     for (EngineId engine = 0; engine < engines; ++engine) {
       words_[entry++] = here();
-      routine.instructions.push_back(
-          encode_queue(queues[engine], engine, part_, program_.layers, words_));
+      routine.queues.push_back(add_queue(queues[engine], engine));
     }
     words_[entry] = here();
     image_.code_words += here() - routine.directory.end;
     return routine;
   }
 
+  ProgramImage::Code add_queue(const Queue& queue, EngineId engine) {
+    ProgramImage::Code code{.words = {here(), here()}, .first_part = {0}};
+    if (queue.empty()) return code;
+    const QueueCommands commands = encode_queue(queue, engine, part_, program_.layers);
+    if ((command_count_ += std::ssize(commands.words)) > kMaxCommands) {
+      throw Error("the program", "its image has too many commands", "use a smaller model");
+    }
+    const std::vector<CodePacker::Placed> placed = packer_.append(commands.words);
+    for (int64_t i = 0; const int64_t end : commands.ends) {
+      int64_t& reads = code.words_read.emplace_back();
+      const auto read = [&](int64_t address) {
+        const bool adjoins =
+            std::ssize(code.parts) > code.first_part.back() && code.parts.back().end == address;
+        (adjoins ? code.parts.back() : code.parts.emplace_back(address)).end = address + 1;
+        if (address == code.words.end) ++code.words.end;
+        reads += commands.runs[i];
+      };
+      for (; i < end; ++i) {
+        if (placed[i].starts_call) read(code.words.end);
+        read(placed[i].address);
+      }
+      code.first_part.push_back(static_cast<int32_t>(code.parts.size()));
+    }
+    return code;
+  }
+
   const Program& program_;
   Part part_;
   ProgramImage image_;
   std::vector<Word>& words_ = image_.words;
+  CodePacker packer_{words_};
+  int64_t command_count_ = 0;
 };
 
 /// Words that nothing vouches for.
@@ -119,19 +147,14 @@ class ImageView {
   }
   Word operator[](int64_t address) const { return at(address, 1)[0]; }
 
-  /// The words of each engine's queue. Routines do not overlap, so that no word is decoded twice.
-  std::vector<std::span<const Word>> queues(int64_t routine, int64_t engines) {
-    std::vector<std::span<const Word>> queues(engines);
-    if (words_.empty()) return queues;
-    const int64_t directory = (*this)[kHeaderWords + routine];
-    require((*this)[directory] <= engines, "it has code for engines that its target lacks");
-    const auto starts = at(directory + 1, (*this)[directory] + 1);
-    for (size_t i = 0; i + 1 < starts.size(); ++i) {
-      queues[i] = at(starts[i], int64_t{starts[i + 1]} - starts[i]);
-      require((code_words_ += queues[i].size()) <= words_.size(), "its queues overlap");
-    }
-    return queues;
+  /// The commands of one engine in a routine.
+  std::vector<Word> commands(int64_t routine, EngineId engine) {
+    if (words_.empty() || engine >= engines(routine)) return {};
+    const auto ends = at(int64_t{(*this)[kHeaderWords + routine]} + 1 + engine, 2);
+    at(ends[0], int64_t{ends[1]} - ends[0]);
+    return expand_calls(words_, {ends[0], ends[1]}, command_budget_, where_);
   }
+  int64_t engines(int64_t routine) const { return (*this)[(*this)[kHeaderWords + routine]]; }
 
   void require(bool holds, std::string_view cause) const {
     if (!holds) refuse_malformed(where_, cause);
@@ -140,7 +163,7 @@ class ImageView {
  private:
   std::span<const Word> words_;
   std::string_view where_;
-  size_t code_words_ = 0;
+  int64_t command_budget_ = kMaxCommands;
 };
 
 void read_tables(const ImageView& image, Program& program, std::string_view where) {
@@ -180,13 +203,14 @@ void read_image(std::span<const Word> image_words, std::span<const Word> note_wo
   const int64_t engines = engine_count(program.target.cores.count);
   CodeBudget budget;
   for (int64_t routine = 0; routine < std::ssize(routines); ++routine) {
-    const auto code = image.queues(routine, engines), noted = notes.queues(routine, engines);
+    image.require(image.engines(routine) <= engines,
+                  "it has code for engines that its target lacks");
     std::vector<Queue>& queues = *routines[routine];
     queues.resize(engines);
-    for (EngineId engine = 0; engine < engines; ++engine) {
-      if (code[engine].empty()) continue;
+    for (EngineId engine = 0; engine < image.engines(routine); ++engine) {
       queues[engine] =
-          decode_queue(code[engine], noted[engine], engine, program.layers, budget, where);
+          decode_queue(image.commands(routine, engine), notes.commands(routine, engine), engine,
+                       program.layers, budget, where);
     }
   }
 }

@@ -15,10 +15,21 @@ namespace cimc::inline machine {
 
 /// The words, and where each thing lies among them. All ranges count words.
 struct ProgramImage {
+  /// What a sequencer reads on its way to each instruction, by its position in the queue.
+  struct Code {
+    Range words;
+    std::vector<Range> parts;         // Calls make several of one instruction's words.
+    std::vector<int32_t> first_part;  // One more marks the end.
+    std::vector<int64_t> words_read;  // In all rounds together.
+
+    std::span<const Range> parts_of(int64_t position) const {
+      return {parts.data() + first_part[position], parts.data() + first_part[position + 1]};
+    }
+  };
   /// The prologue or a segment.
   struct Routine {
     Range directory;
-    std::vector<std::vector<InstructionWords>> instructions;  // By engine and position.
+    std::vector<Code> queues;  // By engine.
   };
   struct Sub {
     Range entry, tile;

@@ -28,29 +28,36 @@ struct Bits {
   constexpr bool holds_signed(int64_t value) const { return get_signed(pack(value)) == value; }
 };
 
-enum class Command : uint8_t { kRun, kAddPair, kAdd, kLoop };
+enum class Command : uint8_t { kRun, kAddPair, kAdd, kJump };
 inline constexpr Bits kCommand{30, 2};
+constexpr Word command(Command kind) { return kCommand.pack(static_cast<Word>(kind)); }
 
-/// Adds amount x 32^scale to a register.
+/// Adds amount x 2^shifts[scale] to a register.
 struct Addition {
   Bits reg, scale, amount;
+  std::array<int, 4> shifts;
 };
-inline constexpr int kScaleBits = 5;
 
 /// kAddPair has both short additions, and kRun the low one. They change values, not steps or rings.
-inline constexpr Addition kLowAddition{{9, 6}, {7, 2}, {0, 7}};
-inline constexpr Addition kHighAddition{{24, 6}, {22, 2}, {15, 7}};
+/// Their scales suit counts, the same engine of other cores, pixels and blocks.
+inline constexpr Addition kLowAddition{{9, 6}, {7, 2}, {0, 7}, {0, 2, 6, 10}};
+inline constexpr Addition kHighAddition{{24, 6}, {22, 2}, {15, 7}, kLowAddition.shifts};
 
 /// kAdd changes a register of any bank.
 inline constexpr Bits kBank{26, 4};
-inline constexpr Addition kLongAddition{{20, 6}, {18, 2}, {0, 18}};
+inline constexpr Addition kLongAddition{{20, 6}, {18, 2}, {0, 18}, {0, 5, 10, 15}};
 
 /// kRun adds 1 to the counts of the `kRaised` slots, and waits for the `kAwaited` ones.
 inline constexpr Bits kRunOpcode{27, 3}, kAwaited{21, kWaitSlots}, kRaised{15, kWaitSlots};
 inline constexpr Word kOnlyWait = 0;  // The engine's own instructions count from 1.
 
-/// kLoop opens a loop of `kLoopNumber` rounds, or closes one whose body has that many words.
-inline constexpr Bits kLoopEnds{28, 2}, kLoopNumber{0, 28};
+/// kJump opens a loop of `kJumpNumber` rounds, closes one, or calls words that lie further back.
+enum class Jump : uint8_t { kOpen, kClose, kCall };
+inline constexpr Bits kJumpKind{28, 2}, kJumpNumber{0, 28};
+inline constexpr Bits kCallLength{20, 8}, kCallDistance{0, 20};
+constexpr Word jump(Jump kind) {
+  return command(Command::kJump) | kJumpKind.pack(static_cast<Word>(kind));
+}
 
 /// A bank has a register for each field, then the count and the engine of each wait slot.
 inline constexpr int kRegisters = 64;

@@ -22,6 +22,7 @@ inline constexpr int64_t kMaxInstructions = 1 << 30, kMaxWaits = int64_t{1} << 3
 /// What it holds: instructions and loops; their waits, steps and rings; the numbers in its layers'
 /// tables. These bound the memory that a small file can ask for.
 inline constexpr int64_t kMaxStatements = 1 << 23, kMaxModifiers = 1 << 26;
+inline constexpr int64_t kMaxCommands = 1 << 28;  // In the image, with those that calls stand for.
 inline constexpr int64_t kMaxTableEntries = 1 << 26, kMaxListLength = (1 << 24) - 1;
 
 /// The events or cycles of one instruction, and of a whole program, so that totals cannot overflow.

@@ -41,7 +41,7 @@ Range ControlMemory::pages_of(Range words) const {
 
 void ControlMemory::for_each_need(EngineId engine, int64_t position, const Operation& operation,
                                   auto visit) const {
-  visit(routine_->instructions[engine][position].words);
+  for (const Range words : routine_->queues[engine].parts_of(position)) visit(words);
   for_each_table_read(program_, image_, operation, [&](TableRead read) { visit(read.words); });
 }
 

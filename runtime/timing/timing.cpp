@@ -32,10 +32,11 @@ struct Run {
 
   /// The sequencers read each word of code whenever they pass it.
   void count_code_reads(const Segment& segment, const ProgramImage::Routine& routine) {
-    for (const auto& [queue, placed] : std::views::zip(segment.queues, routine.instructions)) {
-      for_each_written(queue, [&, next = placed.begin()](const Instruction& one, int64_t) mutable {
-        timing.layer_events.at(layer_of(one.piece)).control_bytes += next++->reads * kWordBytes;
-      });
+    for (const auto& [queue, code] : std::views::zip(segment.queues, routine.queues)) {
+      for_each_written(
+          queue, [&, next = code.words_read.begin()](const Instruction& one, int64_t) mutable {
+            timing.layer_events.at(layer_of(one.piece)).control_bytes += *next++ * kWordBytes;
+          });
     }
   }
 
@@ -289,6 +290,7 @@ Timing time_program(const Program& program, TimeSpans* spans) {
     constexpr double kRoundingError = 1e-4;
     timing.cycles = static_cast<int64_t>(std::ceil(end - kRoundingError));
   }
+  timing.code_bytes = run.image.code_words * kWordBytes;
   for (const Events& events : timing.layer_events) timing.events.add(events);
   for (const Activity& activity : timing.layer_activity) timing.activity.add(activity);
   timing.layer_events.pop_back();

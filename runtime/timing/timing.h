@@ -29,6 +29,7 @@ struct Activity {
 struct Timing {
   int64_t cycles = 0;
   Events events;
+  int64_t code_bytes = 0;  // Of the image whose fetch was timed.
   Activity activity;
   std::vector<Events> layer_events;  // By the layer of each instruction's piece.
   std::vector<Activity> layer_activity;

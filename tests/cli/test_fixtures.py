@@ -35,9 +35,7 @@ def test_a_version_1_program_gives_its_values_and_cycles(cimc, name, values, cyc
 
 def test_version_1_assembly_gives_the_program_that_it_was_printed_from(cimc):
     cimc("asm", FIXTURES / "loops-1.s", "-o", old := cimc.path(".cim"))
-    # The text leaves out the default scale of pixels, which now follows an image's depth.
-    want = cimc("dump", FIXTURES / "loops-1.cim", "--asm")
-    assert cimc("dump", old, "--asm") == want.replace("preprocessing {scale=0.003921569}\n", "")
+    assert cimc("dump", old, "--asm") == cimc("dump", FIXTURES / "loops-1.cim", "--asm")
 
     values = np.load(FIXTURES / "loops-1.npz")
     cimc("run", old, "--input", cimc.file({"x": values["x"]}), "-o", out := cimc.path(".npz"))

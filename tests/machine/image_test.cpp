@@ -6,6 +6,7 @@
 #include <set>
 
 #include "example.h"
+#include "machine/image/calls.h"
 #include "random_code.h"
 #include "refusal.h"
 
@@ -16,9 +17,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 std::vector<Word> words_of(const Queue& queue, EngineId engine, Part part = Part::kImage) {
-  std::vector<Word> words;
-  encode_queue(queue, engine, part, {}, words);
-  return words;
+  return encode_queue(queue, engine, part, {}).words;
 }
 
 Queue decoded(const std::vector<Word>& words, EngineId engine, const std::vector<Word>& notes) {
@@ -34,23 +33,30 @@ int64_t size_of(const std::string& code) {
 /// of the fields at each instruction, after its opcode, and then its waits.
 std::vector<std::vector<int32_t>> run_as_hardware(const std::vector<Word>& words, int fields) {
   uint32_t banks[16][64] = {};
-  std::vector<std::pair<uint32_t, uint32_t>> loops;  // The round, and how many there are.
+  struct Place {
+    size_t next = 0, called = 0, left = 0;
+  } place;
+  struct OpenLoop {
+    uint32_t round, rounds;
+    Place start;
+  };
+  std::vector<OpenLoop> loops;
   std::vector<std::vector<int32_t>> issued;
   std::set<std::pair<int32_t, int32_t>> waits;
   const auto add_short = [&](Word bits) {
     const auto amount = static_cast<uint32_t>(static_cast<int32_t>(bits << 25) >> 25);
-    banks[0][bits >> 9 & 63] += amount << 5 * (bits >> 7 & 3);
+    banks[0][bits >> 9 & 63] += amount * std::array{1, 4, 64, 1024}[bits >> 7 & 3];
   };
   const auto value = [&](int reg) {
     int64_t sum = static_cast<int32_t>(banks[0][reg]);
     for (size_t i = 0; i < loops.size(); ++i) {
-      sum += int64_t{loops[i].first} * static_cast<int32_t>(banks[1 + i][reg]);
+      sum += int64_t{loops[i].round} * static_cast<int32_t>(banks[1 + i][reg]);
     }
     const int64_t begin = banks[13][reg], size = banks[14][reg];
     return static_cast<int32_t>(size == 0 ? sum : begin + ((sum - begin) % size + size) % size);
   };
-  for (size_t at = 0; at < words.size(); ++at) {
-    const Word word = words[at], number = word & 0xFFFFFFF;
+  while (place.left > 0 || place.next < words.size()) {
+    const Word word = place.left > 0 ? (--place.left, words[place.called++]) : words[place.next++];
     if (word >> 30 == 0) {
       add_short(word);
       for (int slot = 0; slot < 6; ++slot) {
@@ -70,9 +76,11 @@ std::vector<std::vector<int32_t>> run_as_hardware(const std::vector<Word>& words
       const auto amount = static_cast<uint32_t>(static_cast<int32_t>(word << 14) >> 14);
       banks[word >> 26 & 15][word >> 20 & 63] += amount << 5 * (word >> 18 & 3);
     } else if (word >> 28 == 12) {
-      loops.emplace_back(0, number);
-    } else if (++loops.back().first < loops.back().second) {
-      at -= number + 1;
+      loops.push_back({0, word & 0xFFFFFFF, place});
+    } else if (word >> 28 == 14) {
+      place = {place.next, place.next - 1 - (word & 0xFFFFF), word >> 20 & 255};
+    } else if (++loops.back().round < loops.back().rounds) {
+      place = loops.back().start;
     } else {
       loops.pop_back();
     }
@@ -109,8 +117,10 @@ TEST(Image, CodeDecodesToWhatWasEncoded) {
 TEST(Image, ASequencerThatFollowsTheDocsIssuesTheSameInstructions) {
   RandomCode random(3);
   const std::vector<FieldInfo>& fields = opcodes()[kOpcode<Mac>].fields;  // All start at 0.
+  int with_calls = 0;
   for (int i = 0; i < 100; ++i) {
-    const Queue queue = random.queue(Unit::kArray);
+    Queue queue = random.queue(Unit::kArray);
+    queue.append_range(auto(queue));
     std::vector<std::vector<int32_t>> want;
     for (Cursor cursor(queue); !cursor.done(); cursor.next()) {
       std::vector<int32_t>& row = want.emplace_back(1 + fields.size(), 1);
@@ -122,9 +132,13 @@ TEST(Image, ASequencerThatFollowsTheDocsIssuesTheSameInstructions) {
                    {static_cast<int32_t>(wait.engine), static_cast<int32_t>(wait.count)});
       }
     }
-    const std::vector<Word> words = words_of(queue, engine_id(Unit::kArray));
+    const std::vector<Word> commands = words_of(queue, engine_id(Unit::kArray));
+    std::vector<Word> words;
+    CodePacker(words).append(commands);
+    with_calls += words.size() < commands.size() ? 1 : 0;
     ASSERT_EQ(run_as_hardware(words, static_cast<int>(fields.size())), want);
   }
+  EXPECT_GT(with_calls, 50);
 }
 
 TEST(Image, HasTheWordsOfTheExampleInTheDocs) {
@@ -133,8 +147,8 @@ TEST(Image, HasTheWordsOfTheExampleInTheDocs) {
       "after write0=-3+1}}}}",
       "a.s");
   EXPECT_THAT(words_of(segments_of(program)[0]->queues[1], 1),
-              ElementsAre(0x743e8490, 0x84000200, 0x84100200, 0x87400001, 0xb8100800, 0x40007404,
-                          0xc0000064, 0x08200000, 0xd0000001));
+              ElementsAre(0x743e8508, 0x84000200, 0x84100200, 0x87400001, 0xb8100800, 0x40007404,
+                          0xc0000064, 0x08200000, 0xd0000000));
 }
 
 TEST(Image, OnlyWhatChangesTakesRoom) {
@@ -144,6 +158,23 @@ TEST(Image, OnlyWhatChangesTakesRoom) {
       size_of(first) + 4);
   EXPECT_EQ(size_of("load {loop 100000 {load src=0+8}}"), size_of("load {loop 3 {load src=0+8}}"));
   EXPECT_EQ(size_of(""), 0);
+}
+
+TEST(Image, CoresShareTheCodeThatTheyHaveInCommon) {
+  const std::string code = " {loop 9 {feed src=0+100 dst=7+3%0..64 rows=5 after fetch=1+1} feed}";
+  EXPECT_EQ(size_of("feed0" + code + "feed1" + code), size_of("feed0" + code) + 4);
+}
+
+TEST(Image, ACallLeadsBackToWordsWithoutCalls) {
+  const auto verdict = [](const std::vector<Word>& words) {
+    int64_t budget = 5;
+    return refusal([&] { expand_calls(words, {0, std::ssize(words)}, budget, "a.cim"); });
+  };
+  EXPECT_EQ(verdict({1, 2, 0xE0200002}), "accepted");
+  EXPECT_THAT(verdict({1, 2, 0xE0200003}), HasSubstr("leads nowhere"));
+  EXPECT_THAT(verdict({1, 2, 0xE0200001}), HasSubstr("leads nowhere"));
+  EXPECT_THAT(verdict({1, 0xE0100001, 0xE0100001}), HasSubstr("a call is called"));
+  EXPECT_THAT(verdict({1, 2, 0xE0200002, 0xE0200003}), HasSubstr("too many commands"));
 }
 
 TEST(Image, LeavesOutWhatNoHardwareReads) {
@@ -173,13 +204,13 @@ TEST(Image, AConstantClampTakesOneValue) {
 }
 
 TEST(Image, RefusesALoopWhoseRoundsWouldDiffer) {
-  const Word open = 0xC0000002, close = 0xD0000001, run = 0x08000000;
+  const Word open = 0xC0000002, close = 0xD0000000, run = 0x08000000;
   const auto verdict = [](const std::vector<Word>& words) {
     return refusal([&] { decoded(words, 0, {}); });
   };
   EXPECT_EQ(verdict({open, run, close}), "accepted");
   EXPECT_THAT(verdict({open, run | 1, close}), HasSubstr("changes a register for good"));
-  EXPECT_THAT(verdict({open, run, run, close}), HasSubstr("does not lead to its start"));
+  EXPECT_THAT(verdict({run, close}), HasSubstr("did not start"));
   EXPECT_THAT(verdict({open, run}), HasSubstr("does not end"));
   EXPECT_THAT(verdict({2 * run}), HasSubstr("opcode is unknown"));
 }

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "machine/asm/assembly.h"
 #include "machine/image/image.h"
 #include "runtime/timing/timing.h"
@@ -17,10 +19,13 @@ Program program_of(const std::string& code, const std::string& more = "") {
                   "a.s");
 }
 
-/// Each takes one word, and `cycles`.
+/// Each takes `cycles`, and one word that no call can share.
 std::string feeds(int count, int cycles = 1) {
+  static std::mt19937 random;
   std::string code;
-  for (int i = 0; i < count; ++i) code += fmt::format("feed channels={} ", 256 * cycles);
+  for (int i = 0; i < count; ++i) {
+    code += fmt::format("feed src={} channels={} ", random() % 64, 256 * cycles);
+  }
   return code;
 }
 
@@ -86,6 +91,13 @@ TEST(ImageFetch, InASteadyProgramWhatFitsStaysAndLoopsFirst) {
   const Program large =
       program_of("feed0 {" + feeds(2000) + "loop 50 {" + feeds(700) + "}}", "steady=true");
   EXPECT_NEAR(fetched(large), image_bytes(large) - 14 * 256, 256);
+}
+
+TEST(ImageFetch, ACallNeedsThePagesThatItLeadsTo) {
+  const std::string shared = feeds(640), between = feeds(2000);
+  const Program program = program_of("feed0 {" + shared + between + shared + "}");
+  EXPECT_LT(image_bytes(program), 4 * 2640 + 128);
+  EXPECT_NEAR(fetched(program), image_bytes(program) + 4 * 640, 512);
 }
 
 TEST(ImageFetch, WordsAreCountedWheneverTheyAreRead) {

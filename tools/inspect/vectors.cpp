@@ -46,9 +46,9 @@ void write_image(OutputFile& file, const Program& program) {
   std::map<int64_t, std::string> comments;
   const auto name_routine = [&](const ProgramImage::Routine& routine, std::string_view name) {
     comments[routine.directory.begin] = fmt::format("{}, directory", name);
-    for (const auto& [engine, queue] : std::views::enumerate(routine.instructions)) {
-      if (queue.empty()) continue;
-      comments[queue[0].words.begin] = fmt::format("{}, {}", name, engine_name(engine));
+    for (const auto& [engine, queue] : std::views::enumerate(routine.queues)) {
+      if (queue.words.empty()) continue;
+      comments[queue.words.begin] = fmt::format("{}, {}", name, engine_name(engine));
     }
   };
   for (const auto& [number, layer] : std::views::enumerate(image.layers)) {

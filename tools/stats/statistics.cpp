@@ -209,7 +209,7 @@ class Gatherer {
     result_.batch = program_.batch * model_batch(program_);
     add_time_and_power();
     result_.area_mm2 = target.costs.area_mm2;
-    result_.code_bytes = code_bytes(program_);
+    result_.code_bytes = timing_.code_bytes;
     result_.host_macs = debug_.host_macs * program_.batch;
     constexpr int64_t kWord = sizeof(int32_t);
     result_.memories = {
