@@ -82,6 +82,16 @@ def test_the_winner_is_a_target_file_that_gives_its_figures(demo, tmp_path):
     assert "Nearest to the limits" in done.stdout and not winner.exists()
 
 
+def test_the_winner_names_the_options_that_won(demo, tmp_path):
+    options = ["--objective", "edp", "--steady", "false,true", "--minimize", "edp"]
+    done = command(demo.model, *options, "-o", tmp_path / "out.csv")
+    assert done.returncode == 0, done.stderr
+    assert "# Compile with --objective edp --steady\n" in (tmp_path / "out.best.toml").read_text()
+    assert (
+        "true or false" in command(demo.model, "--steady", "yes", "-o", tmp_path / "a.csv").stderr
+    )
+
+
 @pytest.fixture(scope="module")
 def pair(demo):
     text = """<ir_version: 8, opset_import: ["" : 17]>

@@ -208,5 +208,5 @@ def test_a_cluster_finishes_although_a_worker_is_killed(demo, tmp_path):
             demo.model, {"sram.kib": sizes}, scheduler=client.scheduler.address, **search
         )
     assert searched == sweep(demo.model, {"sram.kib": sizes}, **search)
-    want = sweep(demo.model, {"sram.kib": sizes})
+    want = sweep(Subject(demo.model, demo.calib), {"sram.kib": sizes})
     assert [int(row["cycles"]) for row in read_csv(output)] == [row["cycles"] for row in want]
