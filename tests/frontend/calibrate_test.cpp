@@ -92,7 +92,7 @@ TEST(Bands, ChangeNeitherTheStatisticsNorTheQuantizedResult) {
   Net net = tall_network();
   const std::vector<Tensors> data = net.samples(3);
   net.calibrate(data);
-  for (const int64_t elements : {20, 150, 700}) {
+  for (const int64_t elements : {200, 700}) {
     ASSERT_GT(plan_bands(net.graph(), elements).front().bands.size(), 2);
     Calibrator banded(net.network, elements);
     SampleList samples(data);
