@@ -1,16 +1,19 @@
 #include "backend/generate.h"
 
 #include "backend/emit/parameters.h"
+#include "backend/passes/separate_windows.h"
+#include "backend/passes/shapes_only.h"
 #include "backend/search/autotune.h"
 
 namespace cimc::inline backend {
 namespace {
 
 /// The program without its code.
-Program skeleton(const Network& network, const Target& target, const PlanOptions& options) {
+Program skeleton(const Network& network, bool timing_only, const Target& target,
+                 const PlanOptions& options) {
   Program program{.target = target,
                   .batch = options.batch,
-                  .timing_only = network.timing_only,
+                  .timing_only = timing_only,
                   .steady = options.steady,
                   .inputs = network.inputs,
                   .outputs = network.outputs};
@@ -27,10 +30,12 @@ Program skeleton(const Network& network, const Target& target, const PlanOptions
 
 Program generate(const Network& network, const Target& target, const PlanOptions& options,
                  const Measure& measure) {
-  const Program empty = skeleton(network, target, options);
-  PlanSpace space(network, empty, options);
+  const Network planned = separate_windows(shapes_only(network), target, options);
+  verify(planned, "separating windows");
+  const Program empty = skeleton(planned, network.timing_only, target, options);
+  PlanSpace space(planned, empty, options);
   Candidate best = autotune(space, empty, options, measure);
-  return complete(std::move(best.emitted), best.plan, network);
+  return complete(std::move(best.emitted), best.plan, planned, network);
 }
 
 }  // namespace cimc::inline backend

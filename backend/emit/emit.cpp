@@ -4,6 +4,7 @@
 
 #include "backend/emit/assign_cores.h"
 #include "backend/emit/debug_info.h"
+#include "backend/emit/group_buffers.h"
 #include "backend/emit/resident_weights.h"
 #include "backend/loops/derive_waits.h"
 #include "backend/loops/encode.h"
@@ -36,7 +37,37 @@ void bind(Segment& segment, const Dataflow& flow, const GraphCode& code) {
   }
 }
 
+/// For each layer of `planned`, the weights of the convolution in `source` that has its output.
+std::vector<std::span<const int8_t>> weights_by_layer(const Network& planned,
+                                                      const Network& source) {
+  std::vector<std::span<const int8_t>> weights;
+  for (const auto& [step, source_step] : std::views::zip(planned.steps, source.steps)) {
+    const auto* graph = std::get_if<Graph>(&step);
+    if (graph == nullptr) continue;
+    std::vector<std::span<const int8_t>> by_output(graph->values.size());
+    for (const Layer& layer : std::get<Graph>(source_step).layers) {
+      if (const auto* conv = std::get_if<Conv>(&layer.op)) by_output[layer.output] = conv->codes;
+    }
+    for (const Layer& layer : graph->layers) weights.push_back(by_output[layer.output]);
+  }
+  return weights;
+}
+
+int64_t allocate_dram(LoopProgram& loops) {
+  return allocate(loops.buffers, Memory::kDram, INT64_MAX - 1);
+}
+
 }  // namespace
+
+int64_t dram_bytes(const Plan& plan) {
+  int64_t most = 0;
+  for (const GraphPlan& graph : plan.graphs) {
+    LoopProgram loops;
+    const ValueBuffers values(graph, loops);
+    most = std::max(most, allocate_dram(loops));
+  }
+  return most;
+}
 
 std::expected<Emitted, int64_t> emit(const Plan& plan, const Program& empty) {
   const Resources& resources = *plan.resources;
@@ -51,7 +82,7 @@ std::expected<Emitted, int64_t> emit(const Plan& plan, const Program& empty) {
 
     const int64_t sram_bytes = allocate(code.loops.buffers, Memory::kSram, chip.sram.bytes());
     if (sram_bytes > chip.sram.bytes()) return std::unexpected(sram_bytes - chip.sram.bytes());
-    Segment segment{.dram_bytes = allocate(code.loops.buffers, Memory::kDram, INT64_MAX - 1)};
+    Segment segment{.dram_bytes = allocate_dram(code.loops)};
     bind(segment, *graph.flow, code);
 
     segment.queues = synchronize(code.loops, chip);
@@ -63,23 +94,23 @@ std::expected<Emitted, int64_t> emit(const Plan& plan, const Program& empty) {
   return emitted;
 }
 
-Program complete(Emitted emitted, const Plan& plan, const Network& network) {
+Program complete(Emitted emitted, const Plan& plan, const Network& planned, const Network& source) {
   Program program = std::move(emitted.parts.program);
   auto segments = std::exchange(program.steps, {});
   auto segment = segments.begin();
-  for (const auto& step : network.steps) {
+  for (const auto& step : source.steps) {
     const auto* host = std::get_if<HostStep>(&step);
     program.steps.push_back(host != nullptr ? *host : std::move(*segment++));
   }
-  if (!network.timing_only) emitted.parts.weights.pack(program);
+  if (!source.timing_only) emitted.parts.weights.pack(program, weights_by_layer(planned, source));
 
   for (const GraphPlan& graph : plan.graphs) {
     for (const auto& line : to_string(graph.schedule, *graph.flow) | std::views::split('\n'))
       log_detail(std::string_view(line));
   }
-  program.debug.model = network.name;
-  program.debug.graph = to_string(network);
-  program.debug.host_macs = network.host_macs;
+  program.debug.model = source.name;
+  program.debug.graph = to_string(planned);
+  program.debug.host_macs = source.host_macs;
   for (const auto& [graph, code] : std::views::zip(plan.graphs, emitted.graphs))
     describe_graph(graph, *plan.resources, code, program.debug);
   return program;

@@ -13,7 +13,7 @@ const std::vector<OutputSlice>& WeightTable::slices(Program& program, int64_t in
     OutputSlice& out = all.emplace_back(outputs, Range{program.weight_bytes, 0});
     for (const KernelSlice& slice : kernel_slices(mapping, outputs)) {
       const int64_t first = std::ssize(out.subs);
-      compacts_.push_back({&layer, &mapping.shape, slice, program.weight_bytes});
+      compacts_.push_back({index, &layer, &mapping.shape, slice, program.weight_bytes});
       for (const auto& [rectangle, writes] : cuts(slice.tile, *target_)) {
         out.subs.push_back(
             {std::ssize(program.sub_operators), rectangle, slice, program.weight_bytes, writes});
@@ -41,12 +41,11 @@ const std::vector<WeightTable::Cut>& WeightTable::cuts(const Tile& tile, const T
   return entry->second;
 }
 
-void WeightTable::pack(Program& program) const {
+void WeightTable::pack(Program& program, std::span<const std::span<const int8_t>> codes) const {
   program.weights.resize(program.weight_bytes);
   tbb::parallel_for_each(compacts_, [&](const Compact& compact) {
-    const Layer& layer = *compact.layer;
     pack_compact(
-        compact.slice, *compact.shape, std::get<Conv>(layer.op).codes, layer.epilogue.bias,
+        compact.slice, *compact.shape, codes[compact.index], compact.layer->epilogue.bias,
         std::span(program.weights).subspan(compact.offset, compact.slice.tile.compact_bytes()));
   });
 }

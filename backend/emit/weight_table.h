@@ -36,10 +36,12 @@ class WeightTable {
                                          const Mapping& mapping, Range channels);
 
   /// Fills in the program's weights. That is most of emission's work, so only the chosen plan does.
-  void pack(Program& program) const;
+  /// `codes` has each layer's.
+  void pack(Program& program, std::span<const std::span<const int8_t>> codes) const;
 
  private:
   struct Compact {
+    int64_t index = 0;  // Of the layer, in the program's table.
     const Layer* layer = nullptr;
     const ConvShape* shape = nullptr;
     KernelSlice slice;

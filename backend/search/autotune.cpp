@@ -15,6 +15,14 @@ namespace {
 
 /// The first of the plans, and as many more as there is time for.
 std::vector<Plan> within_budget(std::vector<Plan> plans, const PlanOptions& options) {
+  const int64_t wanted = dram_bytes(plans[0]);
+  std::erase_if(plans, [](const Plan& plan) { return dram_bytes(plan) > kMaxNumber; });
+  if (plans.empty()) {
+    throw Error("the program",
+                fmt::format("its features take {} bytes of DRAM at once, and it can address {}",
+                            wanted, kMaxNumber),
+                "use a smaller input or batch");
+  }
   if (plans[0].instructions > kMaxInstructions) {
     throw Error(
         "the program", fmt::format("it would run over {} instructions", kMaxInstructions),

@@ -218,6 +218,16 @@ def pool(b, x):
 
 
 @rule(2)
+def wide_pool(b, x):
+    """As in YOLO's pyramid: a maximum may run along one axis at a time, or in parts."""
+    kernel, strides = ([b.one_of(*sizes) for _ in range(2)] for sizes in ((5, 9, 13), (1, 1, 2)))
+    pads = [k // 2 for k in kernel] * 2
+    sizes = [-(-size // stride) for size, stride in zip(x.shape[1:], strides, strict=True)]
+    op = b.one_of("MaxPool", "MaxPool", "AveragePool")
+    return b.op(op, x, kernel_shape=kernel, strides=strides, pads=pads, to=(x.shape[0], *sizes))
+
+
+@rule(2)
 def global_pool(b, x):
     op = b.one_of("GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax")
     if op.startswith("Global"):
