@@ -158,6 +158,10 @@ class ClosedLoop {
       refuse_nan(best);
       warn_of_collapse(best, worst(best.noise.empty() ? noise : best.noise));
     }
+    // With more samples, the final scales may have taken a worse turn than the trial ones.
+    for (auto [trial, last] : std::views::zip(noise, best.noise)) {
+      if (last.variation_db < trial.variation_db - kMainCauseDecibels) trial = last;
+    }
     if (samples_.has_more()) add_other_samples(best);
     samples_.warn_of_constant_data();
     std::vector<Remedy> remedies = describe(best.remedies, best.network);
@@ -200,6 +204,7 @@ class ClosedLoop {
   }
 
   /// Adds remedies for the collapses or, if those have none, for the main causes at the edges.
+  /// Outputs that collapse without either may hide their cause under a mask or an offset.
   Remedies next_remedies(const Attempt& attempt, double output_decibels) const {
     Remedies remedies = attempt.remedies;
     for (const RoundingLoss& loss : attempt.losses) {
@@ -207,9 +212,12 @@ class ClosedLoop {
                                  loss.decibels < output_decibels + kMainCauseDecibels;
       if (loss.decibels < kCollapseDecibels || (is_main_cause && remedies == attempt.remedies)) {
         add_remedy(remedies, loss, attempt.source->network, attempt.network);
-        if (!reimport_) remedies.on_host.clear();
       }
     }
+    if (output_decibels < kCollapseDecibels && remedies == attempt.remedies) {
+      for (const RoundingLoss& loss : attempt.losses) add_remedy_for_swamping(remedies, loss);
+    }
+    if (!reimport_) remedies.on_host.clear();
     return remedies;
   }
 

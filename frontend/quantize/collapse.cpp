@@ -1,6 +1,7 @@
 #include "frontend/quantize/collapse.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <ranges>
 #include <set>
@@ -142,14 +143,13 @@ std::vector<RoundingLoss> measure_rounding(const FloatNetwork& network, const Ne
   const auto variation_of = [&](ValueRef ref) {
     return variation(graph_at(network, ref.step), calibration.steps[ref.step], ref.value);
   };
-  std::set<ValueRef> doubtful;
+  std::set<ValueRef> doubtful, safe;
   for (size_t step = 0; step < network.steps.size(); ++step) {
     if (!std::holds_alternative<FloatGraph>(network.steps[step])) continue;
     for (const FloatLayer& layer : graph_at(network, step).layers) {
       const ValueRef result{step, layer.output};
-      if (!is_surely_safe(layer, graph_at(quantized, step), variation_of(result))) {
-        doubtful.insert(result);
-      }
+      const bool is_safe = is_surely_safe(layer, graph_at(quantized, step), variation_of(result));
+      (is_safe ? safe : doubtful).insert(result);
     }
   }
 
@@ -170,6 +170,10 @@ std::vector<RoundingLoss> measure_rounding(const FloatNetwork& network, const Ne
   for (const auto& [subject, sum] : std::views::zip(session.subjects(), noise)) {
     losses.push_back(readers.maker_of(subject.value));
     losses.back().decibels = to_decibels(variation_of(subject.value), sum);
+  }
+  for (const ValueRef result : safe) {
+    losses.push_back(readers.maker_of(result));
+    losses.back().decibels = std::numeric_limits<double>::infinity();
   }
   for (const auto& [output, found] :
        std::views::zip(network.outputs, references.meter.compare(references.outputs, outputs))) {

@@ -28,7 +28,8 @@ struct RoundingLoss {
   bool discrete = false;  // Its result is integers, which any rounding may flip.
 };
 
-/// The losses of all readers but the Convs whose weights show that they lose little, worst first.
+/// The losses of all readers, worst first. A Conv whose weights show that it loses little counts
+/// as losing nothing.
 std::vector<RoundingLoss> measure_rounding(const FloatNetwork& network, const Network& quantized,
                                            const Calibration& calibration,
                                            const References& references);

@@ -22,12 +22,15 @@ constexpr size_t kLeastLevels = 16;
 constexpr double kTolerance = 0.15;
 /// An origin this close to a whole code is one.
 constexpr float kWhole = 0.02;
+/// Flags of 0 and 1 must be exact, as they may multiply a large number. This also codes soft ones.
+constexpr float kFlagStep = 1.0 / 128;
 
 struct Grid {
   float step = 0, origin = 0;
 };
 
 std::optional<Grid> fit(const std::vector<float>& levels) {
+  if (levels == std::vector{1.0F}) return Grid{.step = kFlagStep};
   if (levels.size() < kLeastLevels) return std::nullopt;
   std::vector<double> gaps;
   for (size_t i = 1; i < levels.size(); ++i) gaps.push_back(levels[i] - levels[i - 1]);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <ranges>
+#include <utility>
 
 #include "frontend/quantize/channels.h"
 
@@ -10,6 +12,9 @@ namespace cimc::inline frontend {
 namespace {
 
 constexpr int64_t kSurveyPoints = 2049;
+/// A function that varies over a part this much narrower than its domain is surveyed again there.
+/// A step would be for ever, and so stops at a width.
+constexpr float kWorthAnotherSurvey = 16, kFinestDomain = 1e-3;
 /// Table steps for each step of the output. Three add a ninth to its noise.
 constexpr float kOversampling = 3;
 /// A table is read once for each element, so it should fit a first-level cache. It grows past
@@ -30,6 +35,16 @@ void fill_gaps(auto&& values) {
   for (float& value : values) value = last = std::isnan(value) ? last : kFinite.clamp(value);
 }
 
+/// The first and last point of a survey that are needed, where `differ` compares two points'
+/// values.
+std::pair<size_t, size_t> between_flat_ends(auto differ) {
+  constexpr size_t kEnd = kSurveyPoints - 1;
+  size_t first = 0, last = kEnd;
+  while (first + 1 < last && !differ(first + 1, 0)) ++first;
+  while (first + 1 < last && !differ(last - 1, kEnd)) --last;
+  return {first, last};
+}
+
 float harmonic_rms(const std::vector<float>& scales) {
   double sum = 0;
   for (const double scale : scales) sum += 1 / (scale * scale);
@@ -40,6 +55,23 @@ float harmonic_rms(const std::vector<float>& scales) {
 
 LutBuilder::LutBuilder(const FloatLayer& layer, Span domain, Sessions& sessions)
     : session_(session_for(layer, sessions)), clamp_{layer.epilogue.low, layer.epilogue.high} {
+  // Beside a mask of -1e9, all that a Sigmoid does lies between two points of the first survey.
+  while (true) {
+    survey(domain);
+    const float tolerance = std::numeric_limits<float>::epsilon() * range().width();
+    const auto [first, last] = between_flat_ends(
+        [&](size_t i, size_t j) { return std::abs(values_[i] - values_[j]) > tolerance; });
+    const Span varying = domain.clamp(with_zero({points_[first], points_[last]}));
+    if (tolerance == 0 || !(kWorthAnotherSurvey * varying.width() < domain.width()) ||
+        varying.width() < kFinestDomain) {
+      return;
+    }
+    domain = varying;
+  }
+}
+
+void LutBuilder::survey(Span domain) {
+  points_.clear();
   for (int64_t i = 0; i < kSurveyPoints; ++i) {
     points_.push_back(
         std::lerp(domain.low, domain.high, static_cast<float>(i) / (kSurveyPoints - 1)));
@@ -74,10 +106,7 @@ LookupTable LutBuilder::tabulate(const Value& output) const {
   const auto differ = [&, finest](size_t i, size_t j) {
     return std::abs(codable.clamp(values_[i]) - codable.clamp(values_[j])) > kFlatness * finest;
   };
-  size_t first = 0;
-  size_t last = values_.size() - 1;
-  while (first + 1 < last && !differ(first + 1, 0)) ++first;
-  while (first + 1 < last && !differ(last - 1, values_.size() - 1)) --last;
+  const auto [first, last] = between_flat_ends(differ);
   const Span domain = with_zero({points_[first], points_[last]});
 
   float rise = 0;

@@ -37,6 +37,8 @@ class LutBuilder {
   LookupTable tabulate(const Value& output) const;
 
  private:
+  void survey(Span domain);
+
   const Session& session_;
   Span clamp_;
   std::vector<float> points_, values_;  // A survey of the domain.

@@ -19,6 +19,8 @@ constexpr double kFarDeviations = 8;
 constexpr double kFarDeviationsInside = 24;
 /// An output's channels share a scale while its rounding stays 28 dB below their variation.
 constexpr double kTolerableNoise = 1.6e-3;
+/// 16-bit codes have a wide margin around an offset too, so a far channel takes one below 48 dB.
+constexpr double kTolerableWideNoise = 1.6e-5;
 /// A channel's own scale needs a wider margin, so it pays only for a span this much narrower.
 constexpr float kWorthOwnScale = 3;
 
@@ -152,9 +154,11 @@ class Centrer {
           c.variance > 0 && (c.span.low > layer.epilogue.low ||
                              square(2 * (c.mean - layer.epilogue.low)) > c.variance);
       own.push_back(steady && kWorthOwnScale * c.span.width() < common.width());
-      if (own.back()) blur += noise / c.variance;
+      const double tolerable =
+          shared_[id] == 2 && is_far(c) ? kTolerableWideNoise : kTolerableNoise;
+      if (own.back()) blur += noise / c.variance / tolerable;
     }
-    if (blur < kTolerableNoise * static_cast<double>(own.size())) return {};
+    if (blur < static_cast<double>(own.size())) return {};
     std::vector<float> offset = far_channels(id);
     for (size_t c = 0; c < own.size(); ++c) offset[c] = own[c] ? offset[c] : 0;
     result_[id].own_scale = std::move(own);

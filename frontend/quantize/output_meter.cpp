@@ -16,6 +16,8 @@ namespace {
 constexpr double kMildestMask = -500, kMaskOverScores = 20;
 /// A channel that hardly varies is judged as if it had this share of the largest variance.
 constexpr double kLeastVariance = 1e-6;
+/// A channel with this many times the variance that the samples cause is mostly a fixed pattern.
+constexpr double kFixedPattern = 64;
 
 bool is_fixed(const TensorInfo& info) {
   return info.shape.size() > 1 && !std::ranges::contains(info.shape, -1);
@@ -67,8 +69,10 @@ OutputMeter::OutputMeter(std::vector<TensorInfo> outputs) : outputs_(std::move(o
 }
 
 void OutputMeter::observe(const Tensors& outputs) {
+  if (samples_++ == 0) first_ = outputs;
   for (auto [info, channels] : std::views::zip(outputs_, channels_)) {
-    const Elements elements(outputs.at(info.name), info);
+    const Elements elements(outputs.at(info.name), info), first(first_.at(info.name), info);
+    const bool has_pairs = samples_ > 1 && is_fixed(info);
     elements.for_each_plane([&](int64_t c, auto indices) {
       Moments moments = channels[c];
       for (const int64_t i : indices) {
@@ -77,10 +81,21 @@ void OutputMeter::observe(const Tensors& outputs) {
         if (moments.count++ == 0) moments.pivot = x;
         moments.sum += x - moments.pivot;
         moments.squares += square(x - moments.pivot);
+        if (!has_pairs || first.is_masked(first.all()[i]) || !std::isfinite(first.all()[i]))
+          continue;
+        moments.changes += square(x - first.all()[i]);
+        ++moments.pairs;
       }
       channels[c] = moments;
     });
   }
+}
+
+double OutputMeter::variance_of(const Moments& channel) const {
+  const double whole = channel.variance();
+  if (samples_ < kLeastObservations || channel.changes == 0) return whole;
+  const double among_samples = channel.changes / channel.pairs / 2;
+  return whole > kFixedPattern * among_samples ? among_samples : whole;
 }
 
 /// With few numbers in each channel, all get their mean variance. For a channel that is constant,
@@ -90,8 +105,9 @@ std::vector<double> OutputMeter::variances(size_t output) const {
   double most = 0;
   for (const Moments& channel : channels_[output]) {
     const double power = channel.count > 0 ? square(channel.mean()) : 0;
-    const bool varies = channel.variance() > kConstantVariance * power;
-    variances.push_back(varies ? channel.variance() : 0);
+    const double variance = variance_of(channel);
+    const bool varies = variance > kConstantVariance * power;
+    variances.push_back(varies ? variance : 0);
     sizes.push_back(varies ? 0 : power);
     most = std::max(most, channel.count);
   }

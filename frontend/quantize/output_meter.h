@@ -13,6 +13,7 @@ namespace cimc::inline frontend {
 ///
 /// An offset or a mask makes a signal large, and so hides any noise. The variation is free of both:
 /// it sets each channel's noise against its variance, and leaves out the elements that are masked.
+/// Where the offset differs within a channel, the variance is that from sample to sample.
 class OutputMeter {
  public:
   explicit OutputMeter(std::vector<TensorInfo> outputs);
@@ -28,15 +29,19 @@ class OutputMeter {
   /// Sums about the first element, so that an offset cancels nothing.
   struct Moments {
     double count = 0, pivot = 0, sum = 0, squares = 0;
+    double pairs = 0, changes = 0;  // Each element's squared distance from the first sample's.
     double mean() const { return pivot + sum / count; }
     double variance() const;
   };
+  double variance_of(const Moments& channel) const;
   std::vector<double> variances(size_t output) const;
   OutputNoise compare(size_t output, std::span<const Tensors> want,
                       std::span<const Tensors> got) const;
 
   std::vector<TensorInfo> outputs_;
   std::vector<std::vector<Moments>> channels_;  // By output.
+  Tensors first_;
+  int64_t samples_ = 0;
 };
 
 }  // namespace cimc::inline frontend

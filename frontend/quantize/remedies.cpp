@@ -58,6 +58,14 @@ void add_remedy(Remedies& remedies, const RoundingLoss& loss, const FloatNetwork
   }
 }
 
+void add_remedy_for_swamping(Remedies& remedies, const RoundingLoss& loss) {
+  if (!loss.at_edge || loss.layer == nullptr || loss.layer->epilogue.combine == Combine::kNone)
+    return;
+  send_to_host(
+      remedies.on_host, *loss.layer,
+      fmt::format("one operand of '{}' swamps the other, so it stays in float", loss.reader));
+}
+
 void add_remedy_for_infinity(Remedies& remedies, std::span<const ValueRef> values,
                              const FloatNetwork& network) {
   for (const auto [step, id] : values) {

@@ -27,6 +27,10 @@ struct Remedies {
 void add_remedy(Remedies& remedies, const RoundingLoss& loss, const FloatNetwork& network,
                 const Network& quantized);
 
+/// For a layer at an edge that joins two tensors. A large one raises its variance, and so hides
+/// what its rounding does to the other.
+void add_remedy_for_swamping(Remedies& remedies, const RoundingLoss& loss);
+
 /// Sends to the host the light nodes that make or read values without codes.
 void add_remedy_for_infinity(Remedies& remedies, std::span<const ValueRef> values,
                              const FloatNetwork& network);

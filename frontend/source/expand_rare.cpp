@@ -88,18 +88,18 @@ Parts expand_cast_like(SourceGraph& graph, const Node& node) {
 }
 
 /// libonnx turns the attributes of an old Clip or Pad into float32 inputs, whatever its type.
-Parts retype_arguments(SourceGraph& graph, Node node) {
+Parts retype_arguments(SourceGraph& graph, const Node& node) {
   const DType type = graph[node.inputs[0]].type;
-  bool changed = false;
-  for (TensorId& id : node.inputs) {
-    if (!graph.is_constant(id) || graph[id].type != DType::kFloat32 || !is_float(type) ||
-        type == DType::kFloat32) {
-      continue;
-    }
-    id = graph.add_constant(graph[id].name, cast(graph.value(id), type));
-    changed = true;
+  if (!is_float(type) || type == DType::kFloat32) return std::nullopt;
+  Expansion e(graph, node);
+  std::vector<TensorId> inputs = node.inputs;
+  for (TensorId& id : inputs) {
+    if (id == kAbsent || graph[id].type != DType::kFloat32) continue;
+    id = e.add("Cast", {id}, {{"to", static_cast<int64_t>(type)}});
   }
-  return changed ? Parts({std::move(node)}) : std::nullopt;
+  if (inputs == node.inputs) return std::nullopt;
+  e.add_main(node.op, inputs, node.attributes);
+  return e.finish();
 }
 
 /// Runtimes take a list of one number as a Range's bound, and libonnx does not.
@@ -111,6 +111,31 @@ Parts expand_range_of_lists(SourceGraph& graph, const Node& node) {
   for (const TensorId id : node.reads())
     bounds.push_back(is_list(id) ? e.add("Squeeze", {id}) : id);
   e.add_main("Range", bounds);
+  return e.finish();
+}
+
+/// Optimizers fold a constant mask into the bias, where it would be rounded with the scores.
+Parts split_mask_from_bias(SourceGraph& graph, const Node& node) {
+  constexpr float kMildestMask = -1e8;  // A milder bias may undo an input's offset.
+  const TensorId bias = node.input(2);
+  if (bias == kAbsent || !graph.is_constant(bias) || !is_float(graph[bias].type) ||
+      node.real("beta", 1) != 1) {
+    return std::nullopt;
+  }
+  const Floats numbers(graph[bias]);
+  std::vector<float> rest(std::from_range, numbers.span()), mask(rest.size());
+  int64_t masked = 0;
+  for (size_t i = 0; i < rest.size(); ++i) {
+    if (!(rest[i] <= kMildestMask)) continue;
+    std::swap(rest[i], mask[i]);
+    ++masked;
+  }
+  if (masked == 0 || masked == std::ssize(rest)) return std::nullopt;
+  Expansion e(graph, node);
+  const Shape shape = *graph[bias].shape;
+  const TensorId scores = e.add_main(
+      "Gemm", {e.required(0), e.required(1), e.reals(shape, rest, bias)}, node.attributes);
+  e.add("Add", {scores, e.reals(shape, mask, bias)});
   return e.finish();
 }
 
@@ -127,6 +152,8 @@ Parts drop_empty_parts(const SourceGraph& graph, Node node) {
 
 Parts expand_unsupported(SourceGraph& graph, const Node& node) {
   if (node.is("Swish")) return expand_swish(graph, node, node.real("alpha", 1));
+  if (node.is_one_of({"Clip", "Pad"}) && node.input(0) != kAbsent)
+    return retype_arguments(graph, node);
   if (node.is("Range")) return expand_range_of_lists(graph, node);
   if (node.is("GroupNormalization")) return expand_group_norm(graph, node);
   return std::nullopt;
@@ -139,8 +166,7 @@ Parts expand_rare(SourceGraph& graph, const Node& node) {
   if (node.is("ParametricSoftplus")) return expand_scaled(graph, node, "Softplus");
   if (node.is("Crop")) return expand_crop(graph, node);
   if (node.is("CastLike")) return expand_cast_like(graph, node);
-  if (node.is_one_of({"Clip", "Pad"}) && node.input(0) != kAbsent)
-    return retype_arguments(graph, node);
+  if (node.is("Gemm")) return split_mask_from_bias(graph, node);
   if (node.is("Concat")) return drop_empty_parts(graph, node);
   if (node.is("DynamicSlice")) {
     Node slice = node;

@@ -190,7 +190,9 @@ bool infer_outputs(SourceGraph& graph, const Node& node) {
   };
   write_graph(graph, {&node, 1}, {}, is_small, proto);
   // ONNX Runtime is lenient about the shapes that subgraphs declare, so we are too.
-  const onnx::ShapeInferenceOptions options(/*check_type=*/true, /*strict=*/!node.has_subgraph());
+  // Their types are checked once their nodes are respelt for it.
+  const bool strict = !node.has_subgraph();
+  const onnx::ShapeInferenceOptions options(/*check_type=*/strict, strict);
   try {
     onnx::shape_inference::InferShapes(&proto, {graph.opsets.begin(), graph.opsets.end()},
                                        onnx::OpSchemaRegistry::Instance(), options);

@@ -185,6 +185,32 @@ def a_mask_as_a_ceiling(n):
     return n.op("Min", n.mlp(n.given(n.normal(16)), 16, 10), ceiling)
 
 
+@case()
+def a_mask_before_a_sigmoid(n):
+    return n.dense(n.op("Sigmoid", additive_mask(n, -1e9)), 10)
+
+
+@case("Sub", "Mul", "Add")
+def a_mild_mask_by_a_positive_factor(n):
+    illegal = n.op("Sub", n.given(n.normal(10) > -0.5, "mask"), n.const(1))
+    return n.op("Add", n.mlp(n.given(n.normal(16)), 16, 10), n.op("Mul", illegal, n.const(6000)))
+
+
+def masked_by_a_bias(n, value):
+    bias = n.const(np.where(np.arange(10) % 3, n.rng.standard_normal(10), value))
+    return n.op("Softmax", n.op("Gemm", n.given(n.normal(16)), n.const(n.weights(10, 16).T), bias))
+
+
+@case("Add", "Softmax")
+def a_mask_in_a_bias(n):
+    return masked_by_a_bias(n, -1e9)
+
+
+@case("Add", "Softmax")
+def minus_infinity_in_a_bias(n):
+    return masked_by_a_bias(n, -np.inf)
+
+
 @case("Sigmoid", "Log")
 def probabilities_and_their_logarithms(n):
     scores = n.op("Sigmoid", n.cnn(n.given(n.normal(3, 16, 16)), 3, 4, gain=4))
@@ -273,6 +299,42 @@ def test_the_numbers_keep_their_meaning(cimc, name):
         found, said = variation(want, got[output]), built.stats["output_variation_db"].get(output)
         assert found >= 25
         assert abs(min(said or np.inf, 45) - min(found, 45)) < 10
+
+
+@pytest.mark.parametrize("span", [(60_000, 100_000), (220, 310)])
+def test_an_offset_for_each_pixel_of_an_output_hides_no_noise(cimc, span):
+    n = Ranged("pressure")
+    climate = n.rng.uniform(*span, (4, 8, 8))
+    model = n.model(n.op("Add", n.conv(n.given(n.normal(4, 8, 8)), cout=4), n.const(climate)))
+    calibration, test = n.split()
+    built = cimc.compile(model, calibration)
+    (want,), (got,) = cimc.reference(model, test).values(), built.run(test).values()
+    found, (said,) = (
+        variation(want - climate, got - climate),
+        built.stats["output_variation_db"].values(),
+    )
+    assert found > 30 and abs(said - found) < 6
+    assert "poor" in compile_with_warnings(cimc, model, calibration, "--strict").stdout
+
+
+def test_a_flag_that_picks_a_large_number_is_exact(cimc):
+    n = Ranged("no data")
+    valid = n.given(n.normal(10) > -0.5, "valid")
+    filler = n.op("Mul", n.op("Sub", n.const(1), valid), n.const(9999))
+    model = n.model(n.op("Add", n.op("Mul", n.dense(n.given(n.normal(16)), 16, 10), valid), filler))
+    calibration, test = n.split()
+    (want,) = cimc.reference(model, test).values()
+    (got,) = cimc.compile(model, calibration).run(test).values()
+    assert np.abs(got - want).max() < 0.3
+
+
+def test_every_size_of_an_output_offset_keeps_the_variation(cimc):
+    for mean in (300, 600, 1000, 2000):
+        n = Ranged("offset")
+        model = n.model(n.restore(n.dense(n.given(n.normal(16)), 16, 16), mean, 1))
+        calibration, test = n.split(32)
+        (want,) = cimc.reference(model, test).values()
+        assert variation(want, *cimc.compile(model, calibration).run(test).values()) > 32
 
 
 def test_compile_says_what_it_did(cimc):

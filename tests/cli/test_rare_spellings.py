@@ -76,6 +76,12 @@ def old_resize_in_a_branch(n):
     return in_branches(n, lambda: n.op("Resize", x, n.const([1, 1, 2, 0.7])))
 
 
+@case(10, host=["If"])
+def old_half_clip_and_pad_in_a_branch(n):
+    x, pads = half_stem(n), [0, 0, 1, 0, 0, 0, 0, 2]
+    return in_branches(n, lambda: n.op("Pad", n.op("Clip", x, min=-1.0, max=2.0), pads=pads))
+
+
 @case(8, host=["Scan"])
 def scan_with_a_batch_axis(n):
     infos = [

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 
 #include "tools/stats/summary.h"
@@ -12,7 +13,7 @@ constexpr double kNoisyOutputDb = 15;
 
 void add_quantization_rows(Table& table, const QuantizationReport& report, bool analog) {
   for (const OutputNoise& output : report.outputs) {
-    const bool poor = output.snr_db < kNoisyOutputDb;
+    const bool poor = std::min(output.snr_db, output.variation_db) < kNoisyOutputDb;
     table.add({"signal/noise",
                fmt::format("{} on {}, {} against its variation{}", decibel_text(output.snr_db),
                            shortened(output.name), decibel_text(output.variation_db),
