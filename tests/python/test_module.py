@@ -230,3 +230,8 @@ def test_constants_and_on_host():
     program = cimc.compile(onnx.parser.parse_model(text), x, constants={"gain": gain}, on_host="*")
     assert [op["op"] for op in program.statistics["host_ops"]] == ["Mul", "Relu"]
     assert np.array_equal(program.run(x)["y"], np.maximum(x * np.float32(gain), 0))
+    assert program.run({"x": x, "gain": np.float32(gain)})["y"].shape == x.shape
+    with pytest.raises(cimc.Error, match="has 2 for 'gain', which --constant fixed at -2"):
+        program.run({"x": x, "gain": np.abs(gain)})
+    with pytest.raises(cimc.Error, match="which --constant fixed at 7"):
+        cimc.quantize(onnx.parser.parse_model(text), {"x": x, "gain": x}, constants={"gain": 7})

@@ -19,6 +19,25 @@ std::vector<double> numbers_of(const DebugInfo::ConstantInput& constant) {
   return numbers;
 }
 
+void refuse_other_values(const Tensor& array, const DebugInfo::ConstantInput& constant,
+                         const std::string& where) {
+  const std::vector<double> fixed = numbers_of(constant);
+  if (fixed.empty()) return;
+  const Tensor given = cast(array, DType::kFloat64);
+  // The constant as the array's type would hold it, if that is a float.
+  Tensor wanted = Tensor::zeros(DType::kFloat64, {std::ssize(fixed)});
+  std::ranges::copy(fixed, wanted.as<double>().begin());
+  if (is_float(array.type)) wanted = cast(cast(wanted, array.type), DType::kFloat64);
+  for (const auto [i, value] : std::views::enumerate(given.as<double>())) {
+    const double want = wanted.as<double>()[i % fixed.size()];
+    if (value == want) continue;
+    throw Error(
+        where,
+        fmt::format("has {} for '{}', which --constant fixed at {}", value, constant.name, want),
+        "compile with the data's value, or leave that array out");
+  }
+}
+
 }  // namespace
 
 ConstantInputs constant_inputs(const QuantizeOptions& options) {
@@ -39,29 +58,23 @@ void make_constants(SourceModel& source, const ConstantInputs& constants) {
   }
 }
 
-void refuse_other_values(const Data& data, const ConstantInputs& constants) {
-  const auto* path = std::get_if<std::filesystem::path>(&data);
-  if (path == nullptr || constants.empty()) return;
-  const std::vector<std::filesystem::path> files = list_data_files(*path);
+CheckedData::CheckedData(const Data& data, const ConstantInputs& constants) : data_(data) {
+  if (constants.empty()) return;
+  if (Samples* const* stream = std::get_if<Samples*>(&data)) {
+    data_ = &observed_.emplace(**stream, [&constants](const Tensors& sample) {
+      for (const DebugInfo::ConstantInput& constant : constants) {
+        if (!sample.contains(constant.name)) continue;
+        refuse_other_values(sample.at(constant.name), constant, "the data");
+      }
+    });
+    return;
+  }
+  const auto files = list_data_files(std::get<std::filesystem::path>(data));
   if (files.empty() || extension_of(files[0]) != ".npz") return;
   const ArrayFile arrays = open_npz(files[0]);
   for (const DebugInfo::ConstantInput& constant : constants) {
-    const std::vector<double> fixed = numbers_of(constant);
-    if (!arrays.contains(constant.name) || fixed.empty()) continue;
-    const Tensor array = arrays.at(constant.name)()->read_all();
-    const Tensor given = cast(array, DType::kFloat64);
-    // The constant as the array's type would hold it, if that is a float.
-    Tensor wanted = Tensor::zeros(DType::kFloat64, {std::ssize(fixed)});
-    std::ranges::copy(fixed, wanted.as<double>().begin());
-    if (is_float(array.type)) wanted = cast(cast(wanted, array.type), DType::kFloat64);
-    for (const auto [i, value] : std::views::enumerate(given.as<double>())) {
-      const double want = wanted.as<double>()[i % fixed.size()];
-      if (value == want) continue;
-      throw Error(
-          files[0].string(),
-          fmt::format("has {} for '{}', which --constant fixed at {}", value, constant.name, want),
-          "compile with the data's value, or leave that array out");
-    }
+    if (!arrays.contains(constant.name)) continue;
+    refuse_other_values(arrays.at(constant.name)()->read_all(), constant, files[0].string());
   }
 }
 

@@ -226,10 +226,11 @@ QuantizedModel QuantizedModel::from(const ModelSource& model, const QuantizeOpti
   for (const auto& constant : state->constants) shapes.erase(constant.name);
   const std::vector<TensorInfo> declared = source.inputs();
   std::vector<TensorInfo> inputs = with_shapes(declared, shapes);
+  std::optional<CheckedData> calibration;
   std::unique_ptr<SampleReader> reader;
   if (options.calibration) {
-    reader = open_data(*options.calibration, inputs, options.preprocessing);
-    refuse_other_values(*options.calibration, state->constants);
+    calibration.emplace(*options.calibration, state->constants);
+    reader = open_data(calibration->data(), inputs, options.preprocessing);
     inputs = reader->inputs();
     reader->watch_pixel_levels();
   }

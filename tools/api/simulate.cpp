@@ -110,8 +110,8 @@ void drop_padding(Tensor& tensor, const SampleReader& reader, int64_t run) {
 void CompiledModel::run(const Data& inputs, const RunOptions& options,
                         const std::function<void(SampleResult)>& sink) const {
   const SimulatorOptions resolved = simulator_options(*this, options);
-  const auto reader = open_data(inputs, program().inputs, program().preprocessing);
-  refuse_other_values(inputs, program().debug.constant_inputs);
+  const CheckedData checked(inputs, program().debug.constant_inputs);
+  const auto reader = open_data(checked.data(), program().inputs, program().preprocessing);
   Progress progress("simulating", reader->count());
   ClippingMeter clipping(program());
   ObservedSamples samples(*reader, [&](const Tensors& sample) { clipping.add(sample); });

@@ -101,7 +101,6 @@ class Checker {
 
   CheckResult check() {
     auto reader = open_input();
-    refuse_other_values(options_.input, program_.debug.constant_inputs);
     const Session session = open_float_model();
     check_ideal(session, *reader);
     if (program_.target.analog && !chip_.ideal) {
@@ -113,7 +112,8 @@ class Checker {
 
  private:
   std::unique_ptr<SampleReader> open_input() const {
-    return open_data(options_.input, program_.inputs, program_.preprocessing);
+    const CheckedData files(options_.input, program_.debug.constant_inputs);
+    return open_data(files.data(), program_.inputs, program_.preprocessing);
   }
 
   const DebugInfo::Layer& twinned(size_t i) const { return program_.debug.layers[twinned_[i]]; }
