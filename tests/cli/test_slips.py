@@ -114,7 +114,7 @@ def test_messages_say_what_is_meant(cimc, demo):
     assert "commas" in cimc.error("compile", "m", "-o", "p", "--shape", "1x1x56x56", status=2)
     out = ["-o", cimc.path(".cim")]
     text = cimc("compile", cimc.file(echo("1, 4, 4")), "--timing-only", *out)
-    assert "no work for the accelerator" in text and "samples/s" not in text
+    assert "samples/s, with no work for the accelerator" in text
     text = cimc("compile", demo.model, "--calib", demo.calib, "--target", "pcm-64", *out)
     assert "for the ideal chip" in text
     text = cimc("compile", demo.model, "--calib", demo.calib, *out)

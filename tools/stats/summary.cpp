@@ -219,8 +219,9 @@ Table headline_table(const Statistics& s) {
                     : "";
   table.add({"latency", fmt::format("{} ms: {}{}{}", figures(s.latency_ms),
                                     counted(s.cycles, "cycle"), distance, waiting)});
-  table.add({"throughput", s.cycles > 0 ? figures(s.samples_per_second) + " samples/s"
-                                        : "none: the program has no work for the accelerator"});
+  const char* idle = s.cycles > 0 ? "" : ", with no work for the accelerator";
+  table.add({"throughput", s.latency_ms > 0 ? figures(s.samples_per_second) + " samples/s" + idle
+                                            : "none: the program has no work"});
   table.add({"energy", figures(s.energy_uj) + " uJ" + largest_text(energy_shares_uj(s.energy_pj))});
   table.add({"power", figures(s.power_mw) + " mW at that throughput"});
   table.add({"area", figures(s.area_mm2.total()) + " mm2" + largest_text(area_shares(s.area_mm2))});
