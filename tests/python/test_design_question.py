@@ -1,10 +1,12 @@
 """Limits, goals, several models at once, and the search."""
 
+import csv
 import math
 import random
 import subprocess
 import sys
 
+import numpy as np
 import onnx.parser
 import pytest
 
@@ -170,3 +172,27 @@ def test_a_search_without_a_goal_takes_a_grid_too_large_to_list(demo, bowl):
         sweep(demo.model, grid)
     rows = sweep(demo.model, grid, search=30)
     assert (len(rows), rows.points) == (30, 2_000_000) and any(row["pareto"] for row in rows)
+
+
+def test_constants_and_on_host_reach_the_model_and_the_journal(tmp_path):
+    text = """<ir_version: 8, opset_import: ["" : 17]>
+    g (float[1, 2] x, float[2, 2] w) => (float[1, 2] y) { y = MatMul(x, w) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+
+    def host_ops(*options):
+        done = command(tmp_path / "m.onnx", "-o", tmp_path / "s.csv", *options)
+        assert "0 reused" in done.stdout, done.stderr
+        (row,) = csv.DictReader((tmp_path / "s.csv").read_text().splitlines())
+        return int(row["host_ops"])
+
+    np.save(tmp_path / "w.npy", np.eye(2))
+    for value in ("1,2,3,4", "true", tmp_path / "w.npy"):
+        assert host_ops("--constant", f"w={value}") == 0
+    assert host_ops("--constant", "w=1,2,3,4", "--on-host", "*") == 1
+
+
+def test_targets_that_share_a_name_are_told_apart(demo):
+    targets = ["sram-edge", cimc.Target("sram-edge", {"cores.count": 1})]
+    rows = sweep(demo.model, {}, targets=targets, minimize="area_mm2")
+    assert [row["target"] for row in rows] == ["sram-edge (1)", "sram-edge (2)"]
+    assert rows.best is rows[1]

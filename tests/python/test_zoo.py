@@ -170,3 +170,16 @@ def test_a_misspelt_key_or_model_is_named(zoo):
     assert "'dmeo'" in zoo("dmeo")[0]
     zoo.manifest.write_text(MANIFEST.replace("calibration", "calibraton"))
     assert "`calibraton` is not a key" in zoo()[0]
+
+
+def test_constants_and_on_host_reach_the_compiler_and_the_reference(zoo):
+    text = """<ir_version: 8, opset_import: ["" : 17]>
+    scaled (float[1, 4] x, float[1] gain) => (float[1, 4] y) { t = Mul(x, gain) y = Relu(t) }"""
+    onnx.save(onnx.parser.parse_model(text), zoo.folder / "model.onnx")
+    np.savez(zoo.folder / "calib.npz", x=np.random.default_rng(0).standard_normal((16, 4)))
+    zoo.manifest.write_text(MANIFEST + "constants = { gain = -3 }\n")
+    assert zoo("--update")[0] == 0
+    record = json.loads(zoo.records.read_text())["results"]["demo"]["sram-edge"]
+    assert record["host_ops"] == 0 and record["snr_db"] > 30
+    zoo.manifest.write_text(zoo.manifest.read_text() + 'on_host = ["*"]\n')
+    assert zoo()[0] == 1 and "host" in zoo.junit("failure")[0]

@@ -7,6 +7,9 @@ from collections import Counter
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from .._commands import check_outputs, exit_with, format_table
 from .._core import Error
 from ..options import PlanOptions
@@ -59,6 +62,20 @@ def _shape(text: str) -> tuple[str, list[int]]:
     return name, list(map(int, dimensions))
 
 
+def _constant(text: str) -> tuple[str, ArrayLike]:
+    name, _, value = text.rpartition("=")
+    try:
+        if name and value.endswith(".npy"):
+            return name, np.load(value)
+        if name and value.lower() in ("true", "false"):
+            return name, value.lower() == "true"
+        if name:
+            return name, [float(part) for part in value.split(",")]
+    except (OSError, ValueError, EOFError) as error:
+        raise argparse.ArgumentTypeError(f"{text!r}: {error}") from error
+    raise argparse.ArgumentTypeError(f"{text!r} is not of the form INPUT=VALUE, as in sr=16000")
+
+
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
@@ -107,7 +124,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--labels", action="append", metavar="FILE")
     add("--score", default="", metavar="OUTPUT", help="as in run")
     add("--shape", action="append", default=[], type=_shape, metavar="INPUT=1,3,224,224")
-    add("--constant", action="append", default=[], type=_assignment, metavar="INPUT=NUMBER")
+    add("--constant", action="append", default=[], type=_constant, metavar="INPUT=VALUE")
     add("--on-host", action="append", default=[], metavar="PATTERN", help="as in compile")
     return parser
 

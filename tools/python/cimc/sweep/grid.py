@@ -27,9 +27,10 @@ class Space:
 
     def __init__(self, targets: Sequence[Target], grid: Grid) -> None:
         self._targets = targets
+        self._names = _told_apart([target.name for target in targets])
         self._grid = {name: _axis(name, values) for name, values in grid.items()}
         self.axes: list[tuple[str, Sequence[Setting]]] = [
-            ("target", [target.name for target in targets]),
+            ("target", self._names),
             *self._grid.items(),
         ]
         self.size = math.prod(len(values) for _, values in self.axes)
@@ -58,7 +59,12 @@ class Space:
             target = Target(base, settings)
         except Error as error:
             target = str(error)
-        return Point({"target": base.name, **values}, target, plan)
+        return Point({"target": self._names[place[0]], **values}, target, plan)
+
+
+def _told_apart(names: Sequence[str]) -> list[str]:
+    """A file that began as a built-in target often keeps its name."""
+    return [n if names.count(n) == 1 else f"{n} ({i})" for i, n in enumerate(names, 1)]
 
 
 def _axis(name: str, values: Iterable[Setting]) -> list[Setting]:
