@@ -48,6 +48,16 @@ void for_each_table_read(const Program& program, const ProgramImage& image,
     visit(TableRead{image.layers[layer].head});
     return image.layers[layer];
   };
+  const auto read_lists = [&](const Finish& finish) {
+    // A Drain may finish a layer that resamples, and has no use for its taps.
+    const bool skips_taps =
+        !std::holds_alternative<Sample>(operation) &&
+        std::holds_alternative<Resample>(program.layers[finish.layer].reduction);
+    for (const LayerWords::List& list : read_head(finish.layer).lists) {
+      const bool is_by_place = list.axis == ListAxis::kRow || list.axis == ListAxis::kCol;
+      if (!is_by_place || !skips_taps) visit(list_read(list, finish));
+    }
+  };
   std::visit(Overloaded{[](const Transfer&) {}, [](const Load&) {},
                         [&](const Write& write) { read_sub(write); },
                         [&](const Mac& mac) {
@@ -55,11 +65,7 @@ void for_each_table_read(const Program& program, const ProgramImage& image,
                           const int64_t layer = program.sub_operators[mac.sub].layer;
                           visit(TableRead{read_head(layer).input_zero});
                         },
-                        [&](const Finish& finish) {
-                          for (const LayerWords::List& list : read_head(finish.layer).lists) {
-                            visit(list_read(list, finish));
-                          }
-                        }},
+                        read_lists},
              operation);
 }
 

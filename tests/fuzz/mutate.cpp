@@ -131,7 +131,7 @@ class Mutator final : public Archive {
     const int32_t field =
         field_index(instruction.operation.index(),
                     below(2) || instruction.operation.index() == kOpcode<Write> ? "src" : "dst");
-    const int64_t first = numbers_of(instruction.operation)[field];
+    const auto first = static_cast<int32_t>(numbers_of(instruction.operation)[field]);
     std::erase_if(instruction.rings, [&](const Ring& ring) { return ring.field == field; });
     instruction.rings.push_back(
         {field,

@@ -79,6 +79,15 @@ TEST(ImageFetch, AnInstructionNeedsOnlyItsOwnChannelsOfATable) {
   EXPECT_GE(fetched(program), 4 * 6400);
 }
 
+TEST(ImageFetch, OnlyASampleReadsTaps) {
+  const auto words_read = [](const std::string& instruction) {
+    const Program program = program_of("vector0 {" + instruction + "}",
+                                       "steady=true layer {resample {y {index=[0 1 2]}}}");
+    return (time_program(program).events.control_bytes - code_bytes(program)) / 4;
+  };
+  EXPECT_EQ(words_read("sample rows=2"), words_read("drain rows=2") + 2);
+}
+
 TEST(ImageFetch, ATableLargerThanTheMemoryStreamsThroughForEachInstruction) {
   Program program = program_of("vector0 {loop 3 {drain}}", "layer {}");
   program.layers[0].epilogue.table.resize(10000);
