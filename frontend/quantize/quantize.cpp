@@ -29,7 +29,10 @@ namespace {
 constexpr int64_t kWideBytes = 4096, kWideShare = 8;
 /// A table's domain passes the arguments that were seen by this share of their span, on each side.
 constexpr float kDomainMargin = 0.25;
-/// Without data, it goes no further than this.
+/// A mask at one end says nothing of the other, so a range counts as at most this many times an
+/// end.
+constexpr float kMostLopsided = 64;
+/// Without data, the domain goes no further than this.
 constexpr float kLargestArgument = 1e6;
 /// Stands in for the span of every value when only the timing matters.
 constexpr Span kAnySpan{-8, 8};
@@ -198,7 +201,11 @@ class GraphQuantizer {
     for (const auto& channel : statistics_->values[layer.output].argument) {
       seen = hull(seen, channel.span);
     }
-    return bounds.clamp(seen.widened(kDomainMargin * with_zero(seen).width()));
+    const auto margin = [&](float end) {
+      return kDomainMargin *
+             std::min(with_zero(seen).width(), kMostLopsided * std::max(std::abs(end), 1.0F));
+    };
+    return bounds.clamp(Span{seen.low - margin(seen.low), seen.high + margin(seen.high)});
   }
 
   void quantize_output(const FloatLayer& layer, Spans bounds) {

@@ -190,6 +190,11 @@ def a_mask_before_a_sigmoid(n):
     return n.dense(n.op("Sigmoid", additive_mask(n, -1e9)), 10)
 
 
+@case()
+def a_mask_before_an_unbounded_function(n):
+    return n.dense(n.op("HardSwish", additive_mask(n, -1e9)), 10)
+
+
 @case("Sub", "Mul", "Add")
 def a_mild_mask_by_a_positive_factor(n):
     illegal = n.op("Sub", n.given(n.normal(10) > -0.5, "mask"), n.const(1))
