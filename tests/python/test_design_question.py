@@ -196,3 +196,9 @@ def test_targets_that_share_a_name_are_told_apart(demo):
     rows = sweep(demo.model, {}, targets=targets, minimize="area_mm2")
     assert [row["target"] for row in rows] == ["sram-edge (1)", "sram-edge (2)"]
     assert rows.best is rows[1]
+
+
+def test_batches_are_compared_by_the_energy_of_a_sample(demo):
+    rows = sweep(demo.model, {"batch": [1, 4]}, minimize="sample_energy_uj")
+    assert rows.best["batch"] == 4
+    assert rows.best["sample_energy_uj"] == pytest.approx(rows.best["energy_uj"] / 4)

@@ -25,6 +25,7 @@ MEASURED = (
     "area_mm2",
     "power_mw",
     "leakage_mw",
+    "sample_energy_uj",
     "edp",
 )
 MORE_IS_BETTER = {"samples_per_second", "utilisation", "top1"}
@@ -39,6 +40,7 @@ def figures_of(run: Statistics) -> Row:
         "weight_bytes": run["dram_bytes"]["weights"],
         "host_ops": len(run["host_ops"]),
         "leakage_mw": run["energy_breakdown_uj"]["leakage"] / latency if latency else 0.0,
+        "sample_energy_uj": run["energy_uj"] / run["batch"],
         "edp": run["energy_uj"] / run["batch"] * latency,
     }
     return {name: figures[name] for name in (*MEASURED, "limit")}
@@ -88,5 +90,5 @@ def _in_turn(results: Sequence[Row]) -> Row:
     total["samples_per_second"] = 1 / sum(seconds)
     for name in ("power_mw", "utilisation"):
         total[name] = statistics.fmean(columns[name], seconds)
-    total["edp"] = 1e3 * total["power_mw"] * sum(seconds) * total["latency_ms"]
+    total["edp"] = total["sample_energy_uj"] * total["latency_ms"]
     return {"status": "ok"} | total
