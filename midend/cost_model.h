@@ -30,8 +30,9 @@ struct PieceCost {
   int64_t instructions = 0;   // That run.
   int64_t code_bytes = 0, table_bytes = 0;  // Of the program.
   /// On the arrays, how long its vector units could work for the piece before while it starts. Off
-  /// them, how long they work once its last block has been fed.
+  /// them, how long they work once its last blocks have been fed.
   double overlap_cycles = 0;
+  int64_t local_bytes = 0;  // Of one block.
 };
 
 /// A core that a layer is bound to, and its part of the time that the layer's busiest core takes.

@@ -18,11 +18,11 @@ struct Estimate : Cost {
   /// The totals after `times` more stretches like the one from `before` to here.
   Estimate repeated(const Estimate& before, double times) const {
     const auto grown = [&](double now, double then) { return now + times * (now - then); };
-    return {
-        {grown(cycles, before.cycles), grown(energy, before.energy),
-         grown(dram_bytes, before.dram_bytes), grown(activations, before.activations), code_bytes},
-        grown(instructions, before.instructions),
-        prefetched};
+    return {{grown(cycles, before.cycles), grown(energy, before.energy),
+             grown(dram_bytes, before.dram_bytes), grown(activations, before.activations),
+             code_bytes, grown(feature_bytes, before.feature_bytes)},
+            grown(instructions, before.instructions),
+            prefetched};
   }
 };
 
@@ -110,6 +110,7 @@ class Estimator {
     const auto bytes = static_cast<double>(cost.loaded_bytes + cost.direct_bytes +
                                            add_program(total, cost.code_bytes, cost.table_bytes));
     total.cycles = cost.cycles + dram_cycles(bytes);
+    total.feature_bytes = static_cast<double>(cost.direct_bytes);
     count(total, cost, 1, bytes);
     return score_(total);
   }

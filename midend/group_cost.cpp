@@ -62,12 +62,14 @@ double feature_bytes(const TiledGroup& group, int64_t index, std::span<const Row
 }
 
 /// Takes from each staggered vector layer what runs beside the start of the next layer.
-std::vector<PieceCost> with_overlap(const TiledGroup& group, std::span<const PieceCost> alone) {
+std::vector<PieceCost> with_overlap(const TiledGroup& group, std::span<const PieceCost> alone,
+                                    const Target& target) {
   std::vector costs(std::from_range, alone);
   for (int64_t member = 0; member < std::ssize(costs) && group.tiling.staggered; ++member) {
     const int64_t next = (member + 1) % std::ssize(costs);
     if (group.graph.on_arrays(member) || !group.graph.on_arrays(next)) continue;
     PieceCost& cost = costs[member];
+    if (2 * (cost.local_bytes + costs[next].local_bytes) > target.local_bytes()) continue;
     cost.cycles -= std::exchange(cost.fixed_cycles, 0) +
                    std::min(cost.overlap_cycles, costs[next].overlap_cycles);
   }
@@ -155,7 +157,7 @@ Estimate estimate_in_order(const TiledGroup& group, std::span<const PieceCost> a
   // A compact stream's blocks are cut where their rows change buffers.
   const int64_t copies = code_copies(stripes.steps()) * code_copies(group.tiling.strips) *
                          (group.tiling.compact ? 2 : 1);
-  const std::vector<PieceCost> costs = with_overlap(group, alone);
+  const std::vector<PieceCost> costs = with_overlap(group, alone, estimator.target());
   int64_t held = 0;
   for (const auto& [cost, holds] : std::views::zip(costs, holds_weights))
     held += holds ? cost.weight_bytes : 0;
@@ -186,6 +188,7 @@ Estimate estimate_in_order(const TiledGroup& group, std::span<const PieceCost> a
                                 ? Traffic{static_cast<double>(early) + features, 0, stripe_bytes}
                                 : Traffic{static_cast<double>(early), features};
       estimator.add(total, cost, share_of(group, index, rows), moved, held);
+      total.feature_bytes += features;
     }
   };
   add_repeatedly(total, parts, [&](bool) {
@@ -235,7 +238,9 @@ Estimate estimate_pipeline(const TiledGroup& group, std::span<const PieceCost> c
       row_times[member.line].resize(rows.end, done);
       end = std::max(end, done + (traffic[member.line] > 0 ? latency : 0));
       port_cycles += share * ratio(cost.sram_bytes, target.sram.bytes_per_cycle);
-      estimator.count(total, cost, share, feature_bytes(group, i, step, traffic));
+      const double features = feature_bytes(group, i, step, traffic);
+      estimator.count(total, cost, share, features);
+      total.feature_bytes += features;
     }
   }
   // The code of one image repeats, but for the images that fill and drain the pipeline.

@@ -53,7 +53,7 @@ class TilingSearch {
     if (!fits_whole || !is_alone) cut_pixels(0, must_stream);
     if (!fits_whole && is_alone && !must_stream) {
       cut_channels();
-      if (!best_) consider({.images = whole.images, .height = rows_, .direct = true});
+      consider({.images = whole.images, .height = rows_, .direct = true});
     }
     if (best_ && !must_stream) stagger(best_->group.tiling.strips);
     if (best_) best_->group.stream |= must_stream;
@@ -63,15 +63,19 @@ class TilingSearch {
   std::vector<GroupPlan> pipelines() && {
     std::vector<GroupPlan> plans;
     if (graph_.images() == 0) return plans;
-    for (const int64_t stripes : counts_up_to(rows_)) {
-      Tiling tiling{
-          .images = graph_.images(), .height = ceil_div(rows_, stripes), .pipelined = true};
+    double best = HUGE_VAL;
+    for (const int64_t height : stripe_heights(rows_, 1) | std::views::reverse) {
+      Tiling tiling{.images = graph_.images(),
+                    .height = height,
+                    .pipelined = true,
+                    .heights = even_heights(ceil_div(rows_, height))};
       const std::vector<LineWindow> windows = line_windows(graph_, tiling, Detail::kSampled);
       std::optional<GroupPlan> plan = price(tiling, windows);
       tiling.compact = true;
       if (!plan) plan = price(tiling, windows);
       if (!plan) continue;
-      if (!plans.empty() && score(*plan) > tuning::kModelError * score(plans.back())) break;
+      if (score(*plan) > tuning::kModelError * best) break;
+      best = std::min(best, score(*plan));
       plans.push_back(*std::move(plan));
     }
     return plans;
@@ -80,10 +84,36 @@ class TilingSearch {
  private:
   double score(const GroupPlan& plan) const { return planning_.estimator.score(plan.after); }
 
+  /// By layer of a pipeline: of the heights that get through an image in `steps` steps or a few
+  /// less,
+  /// the one that its tiles and copies divide best.
+  std::vector<int64_t> even_heights(int64_t steps) const {
+    std::vector<int64_t> heights;
+    for (const GroupGraph::Member& member : graph_.members()) {
+      const Extent& out = graph_.extent(member.line);
+      const int64_t least = ceil_div(out.rows, steps);
+      const int64_t most =
+          std::min(out.rows, round_up(least + least / 3, planning_.costs.grain(member.layer).rows));
+      const auto cycles = [&](int64_t rows) {
+        const auto of = [&](int64_t part) {
+          const PieceCost& cost =
+              planning_.costs.cost(member.layer, {1, part, out.cols, out.channels}).value();
+          return cost.cycles - cost.fixed_cycles;
+        };
+        return static_cast<double>(out.rows / rows) * of(rows) +
+               (out.rows % rows > 0 ? of(out.rows % rows) : 0);
+      };
+      int64_t best = least;
+      for (int64_t rows = least + 1; rows <= most; ++rows) {
+        if (cycles(rows) < 0.99 * cycles(best)) best = rows;
+      }
+      heights.push_back(best);
+    }
+    return heights;
+  }
+
   const Stripes& stripes(const Tiling& tiling) {
-    return stripes_
-        .try_emplace({tiling.height, tiling.staggered}, graph_, tiling, planning_.costs,
-                     Detail::kSampled)
+    return stripes_.try_emplace({tiling.height, tiling.staggered}, graph_, tiling, Detail::kSampled)
         .first->second;
   }
 
@@ -226,7 +256,7 @@ std::vector<GroupPlan> plan_pipelines(const Planning& planning) {
 Estimate estimate_group(const Planning& planning, const Group& group, const Estimate& before,
                         bool is_first_run) {
   const GroupGraph graph(planning.flow, group.layers, planning.spaces, planning.samples);
-  const Stripes stripes(graph, group.tiling, planning.costs, Detail::kSampled);
+  const Stripes stripes(graph, group.tiling, Detail::kSampled);
   return estimate_in_order(
       {graph, group.tiling, stripes, line_windows(graph, group.tiling, Detail::kSampled)},
       piece_costs(planning, group.layers, group.usual).value(), group.holds_weights, is_first_run,
@@ -237,7 +267,7 @@ int64_t least_sram_bytes(const Planning& planning, int64_t layer) {
   const GroupGraph graph(planning.flow, {layer, layer + 1}, planning.spaces, planning.samples);
   const Tiling smallest{.channels = planning.costs.grain(layer).channels,
                         .strips = graph.strip_cols()};
-  const Stripes stripes(graph, smallest, planning.costs, Detail::kSampled);
+  const Stripes stripes(graph, smallest, Detail::kSampled);
   const std::vector<LineWindow> windows = line_windows(graph, smallest, Detail::kSampled);
   const TiledGroup tiled{graph, smallest, stripes, windows};
   return sram_bytes(tiled, piece_costs(planning, graph.layers(), usual_work(tiled)).value());

@@ -1,5 +1,7 @@
 #include "midend/objective.h"
 
+#include <algorithm>
+
 #include "midend/tuning.h"
 
 namespace cimc::inline midend {
@@ -13,6 +15,8 @@ Score::Score(Objective objective, const Cost& typical, const Target& target) {
   per_picojoule_ = tuning::kEnergyUnderLatency * par;
   switch (objective) {
     case Objective::kLatency:
+      per_feature_byte_ =
+          tuning::kWorthOfSpills * typical.cycles / std::max(typical.feature_bytes, 1.0);
       break;
     case Objective::kEdp:
       per_picojoule_ = par;

@@ -10,6 +10,7 @@ struct Cost {
   double cycles = 0;
   double energy = 0;  // In picojoules, without leakage.
   double dram_bytes = 0, activations = 0, code_bytes = 0;
+  double feature_bytes = 0;  // Those of `dram_bytes` that are not weights or program.
 
   void operator+=(const Cost& other) {
     cycles += other.cycles;
@@ -17,6 +18,7 @@ struct Cost {
     dram_bytes += other.dram_bytes;
     activations += other.activations;
     code_bytes += other.code_bytes;
+    feature_bytes += other.feature_bytes;
   }
 };
 
@@ -30,11 +32,13 @@ class Score {
   /// In cycles.
   double operator()(const Cost& cost) const {
     return per_cycle_ * cost.cycles + per_picojoule_ * cost.energy + per_byte_ * cost.dram_bytes +
-           per_activation_ * cost.activations + per_code_byte_ * cost.code_bytes;
+           per_activation_ * cost.activations + per_code_byte_ * cost.code_bytes +
+           per_feature_byte_ * cost.feature_bytes;
   }
 
  private:
-  double per_cycle_ = 1, per_picojoule_ = 0, per_byte_ = 0, per_activation_ = 0, per_code_byte_ = 0;
+  double per_cycle_ = 1, per_picojoule_ = 0, per_byte_ = 0, per_activation_ = 0, per_code_byte_ = 0,
+         per_feature_byte_ = 0;
 };
 
 }  // namespace cimc::inline midend

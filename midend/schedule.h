@@ -40,7 +40,8 @@ struct Tiling {
   bool staggered = false;
   /// Each layer reads only what earlier steps made, so layers on different cores run at once.
   bool pipelined = false;
-  bool direct = false;  // As in Work.
+  bool direct = false;           // As in Work.
+  std::vector<int64_t> heights;  // In a pipeline, by layer: at least in proportion.
 
   bool operator==(const Tiling&) const = default;
 };

@@ -116,19 +116,15 @@ class Scheduler {
   /// Plans the whole graph with each number of samples in flight, and then with the best number for
   /// each stretch of it.
   void add_searched() {
-    std::vector<int64_t> sample_counts;
-    std::vector<std::vector<double>> scores;  // By count, then by layer as in Cuts.
+    std::vector<StagePlan> wholes;
     for (const int64_t samples : sample_ladder(flow_.batch())) {
       const std::vector<StagePlan> plans = search({all_, samples});
       for (const StagePlan& plan : plans) add({&plan, 1});
-      if (!plans.empty()) {
-        sample_counts.push_back(samples);
-        scores.push_back(best_of(plans).cuts.scores);
-      }
+      if (!plans.empty()) wholes.push_back(best_of(plans));
     }
-    if (sample_counts.size() < 2) return;
+    if (wholes.size() < 2) return;
     std::vector<StagePlan> stages;
-    for (const StageChoice& stage : choose_stages(sample_counts, scores)) {
+    for (const StageChoice& stage : choose_stages(wholes)) {
       const std::vector<StagePlan> plans = search(stage);
       if (plans.empty()) return;
       stages.push_back(best_of(plans));
@@ -136,45 +132,42 @@ class Scheduler {
     add(stages);
   }
 
-  /// Dynamic programming over the layers. What is alive where the number of samples changes goes to
-  /// DRAM and back.
-  std::vector<StageChoice> choose_stages(std::span<const int64_t> sample_counts,
-                                         std::span<const std::vector<double>> scores) const {
-    std::vector<int64_t> crossing(all_.end + 1);
-    for (int64_t layer = 0; layer < all_.end; ++layer) {
-      const ValueId value = flow_.output(layer);
-      crossing[layer + 1] += flow_.bytes(value, flow_.batch());
-      crossing[flow_.lifetime(value).end] -= flow_.bytes(value, flow_.batch());
-    }
+  /// Dynamic programming over the layers. Where the number of samples changes, what either side
+  /// would have kept goes through DRAM.
+  std::vector<StageChoice> choose_stages(std::span<const StagePlan> wholes) const {
     struct Path {
       double score = 0;
       int64_t end = 0;  // Of the layers that `score` covers.
       std::vector<StageChoice> stages;
     };
-    std::vector<Path> paths;  // By the count of their last stage.
-    for (const int64_t samples : sample_counts) paths.push_back({.stages = {{all_, samples}}});
-    for (int64_t end = 1; end <= all_.end; ++end) {
-      crossing[end] += crossing[end - 1];
-      const Path* best = nullptr;
-      for (auto&& [path, score, samples] : std::views::zip(paths, scores, sample_counts)) {
-        if (std::isinf(score[end - 1])) continue;
-        path.score += static_cast<double>(ceil_div(flow_.batch(), samples)) *
-                      (score[end - 1] - (path.end > 0 ? score[path.end - 1] : 0));
+    std::vector<Path> paths;  // By the plan of their last stage.
+    for (const StagePlan& whole : wholes)
+      paths.push_back({.stages = {{all_, whole.planning.samples}}});
+    for (int64_t end = 1;; ++end) {
+      const auto spill = [&](const Planning& planning) {
+        const int64_t kept = end < all_.end ? planning.kept_before[end] : 0;
+        return base_.estimator.score(
+            PieceCost{.direct_bytes = kept / planning.samples * flow_.batch()});
+      };
+      Path best{HUGE_VAL};
+      for (auto&& [path, whole] : std::views::zip(paths, wholes)) {
+        const std::vector<double>& scores = whole.cuts.scores;
+        if (std::isinf(scores[end - 1])) continue;
+        path.score += static_cast<double>(ceil_div(flow_.batch(), whole.planning.samples)) *
+                      (scores[end - 1] - (path.end > 0 ? scores[path.end - 1] : 0));
         path.end = end;
-        if (best == nullptr || path.score < best->score) best = &path;
+        if (const double left = path.score + spill(whole.planning); left < best.score)
+          best = {left, end, path.stages};
       }
-      if (end == all_.end) return best->stages;
-      if (best == nullptr) continue;
-      const double switched =
-          best->score + base_.estimator.score(PieceCost{.direct_bytes = 2 * crossing[end]});
-      for (auto&& [path, samples] : std::views::zip(paths, sample_counts)) {
+      if (end == all_.end) return best.stages;
+      for (auto&& [path, whole] : std::views::zip(paths, wholes)) {
+        const double switched = best.score + spill(whole.planning);
         if (path.end < end || path.score <= switched) continue;
-        path = {switched, end, best->stages};
+        path = {switched, end, best.stages};
         path.stages.back().layers.end = end;
-        path.stages.push_back({{end, all_.end}, samples});
+        path.stages.push_back({{end, all_.end}, whole.planning.samples});
       }
     }
-    return {};
   }
 
   /// Estimates the stages one after another, each for the whole batch.

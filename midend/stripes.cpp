@@ -24,24 +24,21 @@ int64_t stripe_unit(const GroupGraph& group) {
   return int64_t{1} << std::lround(std::log2(ratio(group.members()[0].rows, coarsest)));
 }
 
-Stripes::Stripes(const GroupGraph& group, const Tiling& tiling, const CostModel& costs,
-                 Detail detail)
+Stripes::Stripes(const GroupGraph& group, const Tiling& tiling, Detail detail)
     : lines_(std::ssize(group.lines())), done_(group.members().size()) {
   const std::vector<GroupGraph::Member>& members = group.members();
   const int64_t first_rows = members[0].rows;
   if (tiling.pipelined) {
     period_ = ceil_div(first_rows, tiling.height);
+    heights_ = tiling.heights;
     images_ = detail == Detail::kExact ? group.images() : std::min(group.images(), kSampledImages);
   } else {
     period_ = ceil_div(stripe_unit(group), tiling.height);
-  }
-  for (const GroupGraph::Member& member : members) {
-    // What padding adds to the ratio of two heights is not rounded up.
-    const int64_t scaled = (4 * member.rows * tiling.height + 3 * first_rows) / (4 * first_rows);
-    const int64_t height =
-        tiling.pipelined ? round_up(ceil_div(member.rows, period_), costs.grain(member.layer).rows)
-                         : scaled;
-    heights_.push_back(std::clamp<int64_t>(height, 1, member.rows));
+    for (const GroupGraph::Member& member : members) {
+      // What padding adds to the ratio of two heights is not rounded up.
+      const int64_t scaled = (4 * member.rows * tiling.height + 3 * first_rows) / (4 * first_rows);
+      heights_.push_back(std::clamp<int64_t>(scaled, 1, member.rows));
+    }
   }
 
   const auto is_finished = [&] {

@@ -7,7 +7,6 @@
 #include <span>
 #include <vector>
 
-#include "midend/cost_model.h"
 #include "midend/group_graph.h"
 
 namespace cimc::inline midend {
@@ -23,7 +22,7 @@ struct RowStep {
 
 class Stripes {
  public:
-  Stripes(const GroupGraph& group, const Tiling& tiling, const CostModel& costs, Detail detail);
+  Stripes(const GroupGraph& group, const Tiling& tiling, Detail detail);
 
   int64_t steps() const { return std::ssize(repeats_); }
   /// By line.

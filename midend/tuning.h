@@ -7,9 +7,14 @@
 
 namespace cimc::inline midend::tuning {
 
-/// Under `latency`, a tenth of the energy is worth this many tenths of the time. Without it,
-/// features would go through DRAM for the sake of a few cycles.
+/// Under `latency`, a tenth of the energy is worth this many tenths of the time. Without it, a
+/// layer that waits for DRAM anyway could take any mapping.
 inline constexpr double kEnergyUnderLatency = 0.15;
+
+/// Under `latency`, moving as many features again as the inputs and outputs have counts as this
+/// share of the time, since a real DRAM serves others too. Features so stay on the chip unless that
+/// costs a few percent.
+inline constexpr double kWorthOfSpills = 0.006;
 
 /// Code that would fill the control memory counts as this share of the time. Without it, a long
 /// program would take any amount of code for its last thousandth.

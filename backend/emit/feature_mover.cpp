@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/tiling/blocking.h"
+
 namespace cimc::inline backend {
 namespace {
 
@@ -90,14 +92,11 @@ void FeatureMover::feed(int64_t core, bool is_operand, const Block& block, Slot 
 void FeatureMover::feed_part(int64_t core, LineState& line, const Selection& from, Transfer to,
                              DataNode block) {
   if (line.is_direct) {
-    const Slot slot = staging_.take();
+    const Slot slot = stage(line, from);
     const int64_t bytes = to.rows * to.cols * to.channels;
-    auto [in, span] = in_dram(line, from);
-    in.dst = to.src = slot.offset;
-    in.dst_row = to.src_row = to.cols * to.channels;
-    in.dst_col = to.src_col = to.channels;
-    nest_.add(0, Fetch{in},
-              {{Role::kSource, line.dram, span}, slot.data(Role::kDestination, bytes)});
+    to.src = slot.offset;
+    to.src_row = to.cols * to.channels;
+    to.src_col = to.channels;
     nest_.add(core, Feed{to}, {slot.data(Role::kSource, bytes), block});
     return;
   }
@@ -111,6 +110,24 @@ void FeatureMover::feed_part(int64_t core, LineState& line, const Selection& fro
     transfer.rows = run.rows.size();
     nest_.add(core, Feed{transfer}, {{Role::kSource, run.buffer, run.span}, block});
   });
+}
+
+Slot FeatureMover::stage(const LineState& line, const Selection& selection) {
+  while (!staged_.empty() &&
+         (!staging_.still_holds(staged_.front().slot) || std::ssize(staged_) > kSharedFetches))
+    staged_.pop_front();
+  for (const Staged& known : staged_) {
+    if (known.line == &line && known.selection == selection) return known.slot;
+  }
+  const Slot slot = staged_.emplace_back(&line, selection, staging_.take()).slot;
+  auto [in, span] = in_dram(line, selection);
+  in.dst = slot.offset;
+  in.dst_row = in.cols * in.channels;
+  in.dst_col = in.channels;
+  nest_.add(
+      0, Fetch{in},
+      {{Role::kSource, line.dram, span}, slot.data(Role::kDestination, in.rows * in.dst_row)});
+  return slot;
 }
 
 Selection FeatureMover::select_output(const Block& block) const {

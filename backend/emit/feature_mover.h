@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <vector>
 
 #include "backend/emit/line_state.h"
@@ -20,9 +21,10 @@ struct Slot {
 /// Hands out the slots of a buffer in turn.
 struct SlotRing {
   BufferId buffer = kNoBuffer;
-  int64_t bytes = 0, next = 0;
+  int64_t bytes = 0, count = 0, next = 0;
 
   Slot take() { return {buffer, bytes * next++}; }
+  bool still_holds(Slot slot) const { return slot.offset >= bytes * (next - count); }
 };
 
 /// A part of one image of a layer's output, or of what it reads.
@@ -81,6 +83,14 @@ class FeatureMover {
   void store(int64_t image, Range rows);
 
  private:
+  struct Staged {
+    const LineState* line = nullptr;
+    Selection selection;
+    Slot slot;
+  };
+
+  /// Fetches a block of direct work, unless another core's slice has just asked for it.
+  Slot stage(const LineState& line, const Selection& selection);
   Selection select_output(const Block& block) const;
   void feed_part(int64_t core, LineState& line, const Selection& from, Transfer to, DataNode block);
   void store(const LineState& line, const Selection& selection, int64_t offset, int64_t row_stride,
@@ -92,6 +102,7 @@ class FeatureMover {
   std::span<LineState> lines_;
   SlotRing& staging_;
   NestWriter& nest_;
+  std::deque<Staged> staged_;
 };
 
 }  // namespace cimc::inline backend

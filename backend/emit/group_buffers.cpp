@@ -42,7 +42,7 @@ GroupBuffers::GroupBuffers(const GraphPlan& plan, const Stage& stage, const Grou
                            const ValueBuffers& values, LoopProgram& loops)
     : group(group),
       graph(*plan.flow, group.layers, plan.schedule.spaces, stage.samples),
-      stripes(graph, group.tiling, *plan.costs, Detail::kExact) {
+      stripes(graph, group.tiling, Detail::kExact) {
   const Dataflow& flow = *plan.flow;
   const std::vector<LineWindow> windows = line_windows(graph, group.tiling, Detail::kExact);
   const std::vector<LineBuffer> sizes = line_buffers(graph, group.tiling, stripes, windows);
@@ -72,7 +72,7 @@ GroupBuffers::GroupBuffers(const GraphPlan& plan, const Stage& stage, const Grou
       if (slots.count == 0) return SlotRing{};
       return SlotRing{loops.add({"(scratch)", Memory::kSram, slots.count * slots.bytes, true, false,
                                  group.tiling.pipelined ? group.layers : Range{layer, layer + 1}}),
-                      slots.bytes};
+                      slots.bytes, slots.count};
     };
     partial_sums.push_back(add(plan.layers[layer].blocking.partials));
     staging.push_back(add(plan.layers[layer].blocking.staging));

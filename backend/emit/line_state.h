@@ -14,6 +14,8 @@ namespace cimc::inline backend {
 struct Selection {
   int64_t image = 0;
   Strided rows, cols, channels;
+
+  bool operator==(const Selection&) const = default;
 };
 
 /// Where the rows of one of a group's lines are, as the group goes through its passes and steps.

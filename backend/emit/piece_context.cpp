@@ -13,9 +13,9 @@ CoreMemories::CoreMemories(const Target& target, LoopProgram& loops)
       sums_(loops, "sums", Memory::kAccumulators, target.cores.accumulators),
       turns_(target.cores.count) {}
 
-Slot CoreMemories::operand(int64_t core, const Blocking& blocking) {
+Slot CoreMemories::top(int64_t core, const Blocking& blocking, int64_t bytes) {
   Slot slot = local_.take(turns_[core].operands, blocking.halves_local);
-  slot.offset += local_.size / (blocking.halves_local ? 2 : 1) - blocking.operand_bytes;
+  slot.offset += local_.size / (blocking.halves_local ? 2 : 1) - bytes;
   return slot;
 }
 

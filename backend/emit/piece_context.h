@@ -19,7 +19,14 @@ class CoreMemories {
   Slot input(int64_t core, const Blocking& blocking) {
     return local_.take(turns_[core].inputs, blocking.halves_local);
   }
-  Slot operand(int64_t core, const Blocking& blocking);
+  Slot operand(int64_t core, const Blocking& blocking) {
+    return top(core, blocking, blocking.operand_bytes);
+  }
+  /// At the top if that is free, where it leaves a convolution's inputs alone.
+  Slot vector_input(int64_t core, const Blocking& blocking) {
+    return blocking.operand_bytes > 0 ? input(core, blocking)
+                                      : top(core, blocking, blocking.input_bytes);
+  }
   Slot sums(int64_t core, const Blocking& blocking) {
     return sums_.take(turns_[core].sums, blocking.halves_sums);
   }
@@ -37,6 +44,8 @@ class CoreMemories {
   struct Turns {
     int64_t inputs = 0, operands = 0, sums = 0;
   };
+
+  Slot top(int64_t core, const Blocking& blocking, int64_t bytes);
 
   Halves local_, sums_;
   std::vector<Turns> turns_;  // By core.

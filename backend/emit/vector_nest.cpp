@@ -27,7 +27,7 @@ void add_resample(const PieceContext& piece, int64_t core, const Block& block,
   const Range rows = inputs_of(resample.y, block.rows.span()),
               cols = inputs_of(resample.x, block.cols.span());
   const int64_t channels = block.channels.size(), pixel_bytes = resample.phases * channels;
-  const Slot local = piece.memories.input(core, piece.blocking);
+  const Slot local = piece.memories.vector_input(core, piece.blocking);
 
   // With all channels, the phases lie side by side in the input too, and one feed takes them.
   const int64_t all_channels = piece.layer.input.channels() / resample.phases;
@@ -53,7 +53,7 @@ std::pair<Reduce, DataNode> feed_window(const PieceContext& piece, int64_t core,
   const Range all_cols = footprint(block.cols.span(), x),
               cols = intersect(all_cols, {0, input.cols});
   const Block inputs{block.image, Strided::of(rows), Strided::of(cols), block.channels};
-  const Slot local = piece.memories.input(core, piece.blocking);
+  const Slot local = piece.memories.vector_input(core, piece.blocking);
   piece.features.feed(core, false, inputs, local, block.channels.size());
   return {{{},
            local.offset,

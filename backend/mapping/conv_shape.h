@@ -15,6 +15,7 @@ struct Strided {
 
   static Strided of(Range range) { return {range.begin, range.size(), 1}; }
   Range span() const { return {first, first + (count - 1) * step + 1}; }
+  bool operator==(const Strided&) const = default;
 };
 
 /// One axis of a convolution, as the local buffer sees it: without holes. A core is fed every

@@ -67,11 +67,17 @@ Candidate autotune(PlanSpace& space, const Program& empty, const PlanOptions& op
   std::vector<Cost> costs(candidates.size());
   tbb::parallel_for(size_t{0}, candidates.size(), [&](size_t i) {
     const auto [cycles, events] = measure(candidates[i].emitted.parts.program);
-    costs[i] = {static_cast<double>(cycles), energy(events, 0, empty.target).total(),
-                static_cast<double>(events.dram_bytes()), static_cast<double>(events.activations),
-                static_cast<double>(code_bytes(candidates[i].emitted.parts.program))};
+    costs[i] = {static_cast<double>(cycles),
+                energy(events, 0, empty.target).total(),
+                static_cast<double>(events.dram_bytes()),
+                static_cast<double>(events.activations),
+                static_cast<double>(code_bytes(candidates[i].emitted.parts.program)),
+                static_cast<double>(events.dram_feature_bytes)};
   });
-  const Score score(options.objective, costs[0], empty.target);
+  // The product of energy and delay is a sum only near one point, so the rates are taken there.
+  Cost typical = costs[0];
+  typical.feature_bytes = space.bound(1).feature_bytes;
+  const Score score(options.objective, typical, empty.target);
   return std::move(candidates[std::ranges::min_element(costs, {}, score) - costs.begin()]);
 }
 

@@ -48,17 +48,19 @@ PlanSpace::PlanSpace(const Network& network, const Program& empty, const PlanOpt
     }
   }
   work_ = {static_cast<double>(events.activations * chip_.array.activation_cycles),
-           energy(events, 0, chip_).total(), static_cast<double>(events.dram_bytes()),
-           static_cast<double>(events.activations)};
+           energy(events, 0, chip_).total(),
+           static_cast<double>(events.dram_bytes()),
+           static_cast<double>(events.activations),
+           0,
+           static_cast<double>(events.dram_feature_bytes)};
   score_.emplace(options.objective, bound(chip_.cores.count), chip_);
 }
 
 Cost PlanSpace::bound(int64_t cores) const {
-  return {.cycles = std::max(work_.cycles / static_cast<double>(cores),
-                             work_.dram_bytes / chip_.dram.bytes_per_cycle),
-          .energy = work_.energy,
-          .dram_bytes = work_.dram_bytes,
-          .activations = work_.activations};
+  Cost least = work_;
+  least.cycles = std::max(work_.cycles / static_cast<double>(cores),
+                          work_.dram_bytes / chip_.dram.bytes_per_cycle);
+  return least;
 }
 
 std::deque<PlanSpace::Region>& PlanSpace::regions(int64_t cores) {

@@ -40,6 +40,9 @@ class PlanSpace {
   /// most promising first. Throws if there is none.
   std::vector<Plan> shortlist(int64_t sram_bytes);
 
+  /// What no plan on that many cores can beat.
+  Cost bound(int64_t cores) const;
+
  private:
   /// One division of the chip, and the costs of layers under it.
   struct Region {
@@ -52,9 +55,6 @@ class PlanSpace {
 
   std::deque<Region>& regions(int64_t cores);
   void add_plans(std::vector<Plan>& plans, Region& region, int64_t sram_bytes) const;
-
-  /// What no plan on that many cores can beat.
-  Cost bound(int64_t cores) const;
 
   const Network& network_;
   const Target& chip_;

@@ -31,6 +31,7 @@ void add_scratch(Blocking& blocking, const Work& work, const Target& target) {
         std::max({blocking.input_bytes, blocking.operand_bytes, kWidestCode * blocking.sums});
     blocking.staging = {staging_bytes(target) / bytes, bytes};
   }
+  blocking.cost.local_bytes = blocking.input_bytes + blocking.operand_bytes;
   blocking.cost.scratch_bytes = blocking.partials.count * blocking.partials.bytes +
                                 blocking.staging.count * blocking.staging.bytes;
 }

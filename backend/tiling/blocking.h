@@ -103,6 +103,9 @@ struct Blocking {
   int64_t cores() const { return slices * teams(); }
 };
 
+/// In direct work, the slices of a round share the fetches of up to this many blocks.
+inline constexpr int64_t kSharedFetches = 64;
+
 /// What one block may take.
 struct BlockLimits {
   int64_t local = 0, sums = 0;
@@ -128,9 +131,13 @@ void for_each_grid(const Planes& all, int64_t row_grain, int64_t col_grain, int6
   for (int64_t planes = most_planes;; planes = 1) {
     const int64_t rest = ways / planes;
     for (int64_t across = 1; across <= rest; ++across) {
-      if (rest % across != 0 || (rest / across >= 2 * row_tiles && across < rest)) continue;
+      // One more across would be as many down, or most of those down would have no rows.
+      const int64_t down = rest / across;
+      if (across < std::min(rest, col_tiles) &&
+          (rest / (across + 1) == down || down >= 2 * row_tiles))
+        continue;
       Grid grid{planes,
-                {1, row_grain, std::min(rest / across, row_tiles)},
+                {1, row_grain, std::min(down, row_tiles)},
                 {0, col_grain, std::min(across, col_tiles)}};
       // Narrower blocks can be taller, which saves halos until they are about square.
       for (int64_t rounds = 1; grid.cols.tiles != 1; rounds = next_count(rounds)) {

@@ -181,8 +181,12 @@ class ConvBlocker {
       const auto bursts = [&](int64_t bytes, int64_t run) {
         return bytes / run * burst_bytes(target_, {.channels = run}, true);
       };
+      add_scratch(b, work_, target_);
+      const bool shares =
+          shape_.groups == 1 && b.grid.ways() <= std::min(b.staging.count, kSharedFetches);
+      const int64_t sharing = shares ? ceil_div(slices_, ceil_div(slices_, b.slices)) : 1;
       b.cost.direct_bytes =
-          bursts(counts.fed_bytes, tile_.pixel_inputs()) +
+          bursts(counts.fed_bytes / sharing, tile_.pixel_inputs()) +
           bursts(outputs_ * (shape_.output_bytes + shape_.operand_bytes), b.channels);
     }
     return counts;

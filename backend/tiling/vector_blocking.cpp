@@ -145,7 +145,7 @@ class VectorBlocker {
     PieceCost& cost = b.cost;
     cost.fixed_cycles = std::min(vector, port) / static_cast<double>(rounds * parts);
     cost.cycles = cost.fixed_cycles + (b.halves_local ? std::max(vector, port) : vector + port);
-    cost.overlap_cycles = vector / static_cast<double>(rounds * parts);
+    cost.overlap_cycles = vector * ratio(std::min<int64_t>(rounds * parts, 2), rounds * parts);
     cost.energy = energy(events, 0, target_).total();
     cost.sram_bytes = events.sram_bytes;
     cost.instructions = 2 * parts * slices * b.grid.blocks(planes_);
