@@ -6,28 +6,32 @@
 namespace cimc::inline midend {
 namespace {
 
-/// Where groups that begin at `layers.begin` are worth ending. Layers gain from advancing together
-/// only by keeping values out of DRAM, or by pooling while the arrays compute. So a value that
-/// allows either must cross each cut between them.
-std::vector<int64_t> useful_ends(const Planning& planning, Range layers) {
+/// Whether two layers gain from advancing together: a value stays out of DRAM, or the vector units
+/// pool while the arrays compute.
+bool gain_together(const Planning& planning, int64_t maker, int64_t reader) {
   const Dataflow& flow = planning.flow;
-  std::vector<int64_t> ends;
-  std::vector<int64_t> firsts(
-      layers.size());  // By the last reader: the first maker of such values.
-  for (int64_t layer = layers.begin; layer < layers.end; ++layer) {
-    int64_t& first = firsts[layer - layers.begin] = layer;
-    for (const Read& read : flow.reads(layer)) {
-      const int64_t maker = flow.producer(read.value);
+  const ValueId value = flow.output(maker);
+  return (planning.spaces[value] == MemorySpace::kDram && flow.lifetime(value).end == reader + 1) ||
+         (flow.traits(maker).on_arrays && !flow.traits(reader).on_arrays);
+}
+
+/// Where groups that begin at `layers.begin` are worth ending: their first and last layers both
+/// gain, and they do not fall into parts that have nothing to do with each other.
+std::vector<int64_t> useful_ends(const Planning& planning, Range layers) {
+  std::vector<int64_t> ends, loose_cuts;  // The latter lie before the layers that they name.
+  bool first_gains = false;
+  for (int64_t layer = layers.begin + 1; layer < layers.end; ++layer) {
+    bool last_gains = false;
+    loose_cuts.push_back(layer);
+    for (const Read& read : planning.flow.reads(layer)) {
+      const int64_t maker = planning.flow.producer(read.value);
       if (maker < layers.begin) continue;
-      const bool spills = planning.spaces[read.value] == MemorySpace::kDram &&
-                          flow.lifetime(read.value).end == layer + 1;
-      const bool overlaps = flow.traits(maker).on_arrays && !flow.traits(layer).on_arrays;
-      if (spills || overlaps) first = std::min(first, maker);
+      while (!loose_cuts.empty() && loose_cuts.back() > maker) loose_cuts.pop_back();
+      if (!gain_together(planning, maker, layer)) continue;
+      last_gains = true;
+      first_gains |= maker == layers.begin;
     }
-    int64_t reached = first;
-    for (int64_t i = layer - 1; i >= reached; --i)
-      reached = std::min(reached, firsts[i - layers.begin]);
-    if (reached == layers.begin && layer > layers.begin) ends.push_back(layer + 1);
+    if (first_gains && last_gains && loose_cuts.empty()) ends.push_back(layer + 1);
   }
   return ends;
 }

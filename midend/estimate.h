@@ -13,7 +13,8 @@ namespace cimc::inline midend {
 /// The running totals of a schedule, from its start.
 struct Estimate : Cost {
   double instructions = 0;
-  double prefetched = 0;  // How many cycles' worth of later weights have come by now.
+  /// How many cycles the DRAM channel is ahead: with later weights, and with a group's features.
+  double prefetched = 0, buffered = 0;
 
   /// The totals after `times` more stretches like the one from `before` to here.
   Estimate repeated(const Estimate& before, double times) const {
@@ -22,7 +23,8 @@ struct Estimate : Cost {
              grown(dram_bytes, before.dram_bytes), grown(activations, before.activations),
              code_bytes, grown(feature_bytes, before.feature_bytes)},
             grown(instructions, before.instructions),
-            prefetched};
+            prefetched,
+            buffered};
   }
 };
 
@@ -37,9 +39,9 @@ void add_repeatedly(Estimate& total, int64_t times, auto add) {
 
 /// What a piece moves through DRAM, in bytes.
 struct Traffic {
-  double early = 0;    // May arrive while earlier pieces compute.
-  double timely = 0;   // Moves only while this piece runs.
-  double backlog = 0;  // How far transfers may lead or lag, as there is room for their rows.
+  double weights = 0;  // And program. They may arrive while any earlier piece computes.
+  double features = 0;
+  double slack = 0;  // How far features may lead or lag, as there is room for their rows.
 };
 
 /// Models the cores and the DRAM channel as two clocks, of which the channel may run ahead by as
@@ -75,13 +77,20 @@ class Estimator {
   /// Adds `share` of a piece. `held` bytes of the weight buffer cannot take later weights.
   void add(Estimate& total, const PieceCost& cost, double share, Traffic traffic,
            int64_t held) const {
-    const double bytes = traffic.early + traffic.timely;
+    const double bytes = traffic.weights + traffic.features;
     const double compute = cost.fixed_cycles + share * (cost.cycles - cost.fixed_cycles);
-    const double hidden =
-        std::min(total.prefetched + dram_cycles(traffic.backlog), dram_cycles(traffic.early));
-    const double cycles = std::max(compute, dram_cycles(bytes) - hidden);
+    const auto use_up = [&](double& ahead, double needed) {
+      const double used = std::min(ahead, dram_cycles(needed));
+      ahead -= used;
+      return dram_cycles(needed) - used;
+    };
+    const double due =
+        use_up(total.prefetched, traffic.weights) + use_up(total.buffered, traffic.features);
+    const double cycles = std::max(compute, due);
+    const double for_features = std::min(cycles - due, dram_cycles(traffic.slack) - total.buffered);
+    total.buffered += for_features;
     total.prefetched =
-        std::min(total.prefetched + cycles - dram_cycles(bytes), dram_cycles(lookahead(held)));
+        std::min(total.prefetched + cycles - due - for_features, dram_cycles(lookahead(held)));
     total.cycles += cycles;
     count(total, cost, share, bytes);
   }

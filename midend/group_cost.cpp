@@ -101,8 +101,9 @@ int64_t sram_bytes(const TiledGroup& group, std::span<const PieceCost> costs) {
   };
   for (const LineBuffer& buffer : line_buffers(graph, group.tiling, group.stripes, group.windows)) {
     lasting += buffer.ring_rows * buffer.row_bytes;
+    const Range own{buffer.layers.begin + (buffer.overwrites >= 0 ? 1 : 0), buffer.layers.end};
     if (buffer.step_rows > 0)
-      add(buffer.layers.shifted(-graph.layers().begin), buffer.step_rows * buffer.row_bytes);
+      add(own.shifted(-graph.layers().begin), buffer.step_rows * buffer.row_bytes);
   }
   for (const GroupGraph::Line& line : graph.lines()) {
     if (line.kept && line.maker >= 0 && !graph.overwritten())
@@ -163,12 +164,16 @@ Estimate estimate_in_order(const TiledGroup& group, std::span<const PieceCost> a
     held += holds ? cost.weight_bytes : 0;
 
   // Rows that have a ring can move while other pieces run. The first and the last cannot.
-  const bool has_rings = stripes.steps() > 1 || (costs.size() == 1 && passes > 1);
+  const bool has_rings = stripes.steps() > 1 || (passes > 1 && !group.tiling.compact);
+  total.buffered = 0;
   double stripe_bytes = 0;
   for (const auto& [line, bytes] : traffic | std::views::enumerate)
     stripe_bytes +=
         bytes * static_cast<double>(stripes.step(stripes.steps() / 2)[line].made.size());
-  if (stripe_bytes > 0) estimator.add_stall(total, stripe_bytes / 8);
+  constexpr double kRowRounds = 8;  // Of a usual piece. Its transfers come a round at a time.
+  if (stripe_bytes > 0)
+    estimator.add_stall(total,
+                        stripe_bytes / kRowRounds * static_cast<double>(has_rings ? 1 : passes));
 
   std::vector<bool> has_weights(costs.size()), has_code(costs.size(), !is_first_run);
   const auto add_step = [&](std::span<const RowStep> step) {
@@ -184,9 +189,7 @@ Estimate estimate_in_order(const TiledGroup& group, std::span<const PieceCost> a
       if (!has_code[index])
         early += estimator.add_program(total, copies * cost.code_bytes, parts * cost.table_bytes);
       has_weights[index] = has_code[index] = true;
-      const Traffic moved = has_rings
-                                ? Traffic{static_cast<double>(early) + features, 0, stripe_bytes}
-                                : Traffic{static_cast<double>(early), features};
+      const Traffic moved{static_cast<double>(early), features, has_rings ? stripe_bytes : 0};
       estimator.add(total, cost, share_of(group, index, rows), moved, held);
       total.feature_bytes += features;
     }

@@ -162,7 +162,6 @@ class TilingSearch {
     std::optional<double> best;
     auto shortest = heights_.begin();
     for (const bool compact : {false, true}) {
-      if (compact && graph_.members().size() == 1) break;
       tiling.compact = compact;
       const auto too_tall = std::partition_point(shortest, heights_.end(), [&](int64_t height) {
         tiling.height = height;
@@ -204,7 +203,10 @@ class TilingSearch {
       const int64_t images = ceil_div(graph_.images(), passes);
       if (images == 1 || must_stream) break;
       if (passes == 1 && channels == 0) continue;
-      if (consider({.channels = channels, .images = images, .height = rows_})) break;
+      Tiling tiling{.channels = channels, .images = images, .height = rows_};
+      if (consider(tiling)) break;
+      tiling.compact = true;
+      consider(tiling);
     }
     std::optional<double> previous;
     int64_t tried = 0;

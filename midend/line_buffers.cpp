@@ -29,6 +29,22 @@ RowCounts count_rows(const Stripes& stripes, int64_t line) {
   return most;
 }
 
+/// For a group that takes whole maps.
+void reuse_residuals(const GroupGraph& group, std::span<LineBuffer> buffers) {
+  for (const GroupGraph::Member& member : group.members()) {
+    const std::optional<ValueId> value = group.flow().overwritable(member.layer);
+    if (!value || member.inputs.back().read->value != *value) continue;
+    const int64_t line = member.inputs.back().line;
+    const Extent& whole = group.extent(line);
+    LineBuffer& buffer = buffers[member.line];
+    if (buffer.step_rows > 0 && buffer.step_rows == buffers[line].step_rows &&
+        buffer.row_bytes == buffers[line].row_bytes &&
+        buffer.row_bytes == whole.cols * whole.channels) {
+      buffer.overwrites = line;
+    }
+  }
+}
+
 /// Calls `visit(index, times)` for `count` things, or for the first, a middle one and the last.
 void for_each_or_sample(int64_t count, Detail detail, auto visit) {
   if (detail == Detail::kExact || count <= 3) {
@@ -82,9 +98,10 @@ std::vector<LineBuffer> line_buffers(const GroupGraph& group, const Tiling& tili
       buffer.ring_rows = is_shared ? window.images * group.extent(index).rows
                                    : rows.in_all + (tiling.compact ? 0 : rows.made);
     } else if (stripes.steps() == 1) {
-      const bool overlaps = is_alone && group.passes(tiling) > 1;
+      const bool overlaps =
+          (line.fetched || line.stored) && group.passes(tiling) > 1 && !tiling.compact;
       (overlaps ? buffer.ring_rows : buffer.step_rows) =
-          (overlaps ? 2 : 1) * window.images * rows.made;
+          (overlaps && is_alone ? 2 : 1) * window.images * rows.made;
     } else if (line.fetched || line.stored) {
       buffer.ring_rows = rows.in_all + (is_alone ? rows.made : 0);
     } else if (rows.carried == 0 || (tiling.compact && rows.carried < rows.in_all)) {
@@ -94,6 +111,8 @@ std::vector<LineBuffer> line_buffers(const GroupGraph& group, const Tiling& tili
       buffer.ring_rows = rows.in_all;
     }
   }
+  if (stripes.steps() == 1 && tiling.strips == 1 && tiling.channels == 0)
+    reuse_residuals(group, buffers);
   return buffers;
 }
 

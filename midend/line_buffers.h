@@ -25,6 +25,7 @@ struct LineBuffer {
   int64_t step_rows = 0;  // They are the line's only while `layers` run, in each step.
   int64_t row_bytes = 0;
   Range layers;
+  int64_t overwrites = -1;  // The line whose `step_rows` it takes over, as Dataflow::overwritable.
 };
 
 /// By line.

@@ -26,7 +26,8 @@ struct Cost {
 /// weighted sum, so that the best parts make the best whole. Lower is better.
 class Score {
  public:
-  /// `typical` is roughly what the whole network takes, and sets the rate of energy against time.
+  /// `typical` is roughly what the whole network takes, with the `feature_bytes` of keeping nothing
+  /// on the chip. It sets the rates.
   Score(Objective objective, const Cost& typical, const Target& target);
 
   /// In cycles.

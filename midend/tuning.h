@@ -11,10 +11,9 @@ namespace cimc::inline midend::tuning {
 /// layer that waits for DRAM anyway could take any mapping.
 inline constexpr double kEnergyUnderLatency = 0.15;
 
-/// Under `latency`, moving as many features again as the inputs and outputs have counts as this
-/// share of the time, since a real DRAM serves others too. Features so stay on the chip unless that
-/// costs a few percent.
-inline constexpr double kWorthOfSpills = 0.006;
+/// Under `latency`, sending every map to DRAM and back counts as this share of the time, since a
+/// real DRAM serves others too. A map so stays on the chip unless that costs a few percent.
+inline constexpr double kWorthOfSpills = 0.5;
 
 /// Code that would fill the control memory counts as this share of the time. Without it, a long
 /// program would take any amount of code for its last thousandth.
@@ -28,6 +27,10 @@ inline constexpr double kModelError = 1.1;
 inline constexpr double kTimedInstructions = 1.5e6;
 /// or until this many have been timed.
 inline constexpr int64_t kTimedPlans = 6;
+
+/// In a program of fewer instructions, stalls that the model does not see decide. It is also cheap
+/// to plan, so fewer cores are tried for as long as they are within the model's error.
+inline constexpr double kShortProgram = 2e4;
 
 /// The shares of the SRAM for maps that wait there whole. They crowd out line buffers, so less can
 /// be better.
@@ -48,8 +51,5 @@ inline constexpr double kWorthOfPrefetch = 0.5;
 
 /// Weights are placed before a pipeline's stripes are chosen, and are priced for about this many.
 inline constexpr int64_t kUsualStripes = 14;
-
-/// At most this many mappings of a layer are cut into blocks, the most promising first.
-inline constexpr int64_t kPricedMappings = 24;
 
 }  // namespace cimc::inline midend::tuning

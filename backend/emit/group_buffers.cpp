@@ -63,6 +63,8 @@ GroupBuffers::GroupBuffers(const GraphPlan& plan, const Stage& stage, const Grou
     };
     state.ring = add(size.ring_rows, true, group.layers);
     state.passing = add(size.step_rows, false, size.layers);
+    if (size.overwrites >= 0)
+      loops.buffers[state.passing].overwrites = lines[size.overwrites].passing;
   }
   if (const std::optional<ValueId> old = graph.overwritten())
     loops.buffers[values.kept[flow.output(group.layers.begin)]].overwrites = values.kept[*old];

@@ -53,7 +53,7 @@ std::vector<Mapping> pareto_front(std::vector<Mapping> mappings, const Target& t
 /// On large maps such care would take most of the network's time, for a fraction of a decibel.
 std::vector<Mapping> quiet_enough(std::vector<Mapping> mappings, const Target& target,
                                   const PlanOptions& options) {
-  constexpr int64_t kLargeMap = int64_t{64} * 64, kFewWeights = 32;
+  constexpr int64_t kLargeMap = int64_t{48} * 48, kFewWeights = 32;
   const auto is_noisy = [](const Mapping& m) {
     const Tile& t = m.tile;
     if (m.shape.y.outputs * m.shape.x.outputs > kLargeMap) return false;

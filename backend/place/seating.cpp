@@ -43,6 +43,7 @@ class Seating {
     std::vector<Rectangle> rectangles;
     double cycles = 0;
     int64_t cells = 0, largest = 0;
+    int64_t large = 0;  // Its rectangles of which no two share an array.
   };
 
   struct Core {
@@ -62,8 +63,16 @@ class Seating {
       if (in != nullptr) core.add(in);
       return core;
     }
-    bool has_layer_of(const Request* request) const {
-      return request != nullptr && std::ranges::contains(requests, request->layer, &Request::layer);
+    /// A quick test, before packing.
+    bool may_take(const Request* in, const Request* out, const Target& target) const {
+      if (in == nullptr) return true;
+      int64_t cells = in->cells, large = in->large;
+      for (const Request* own : requests) {
+        if (own->layer == in->layer) return false;
+        if (own != out) cells += own->cells, large += own->large;
+      }
+      return large <= target.cores.arrays &&
+             cells <= target.cores.arrays * target.array.rows * target.array.cols;
     }
   };
 
@@ -77,19 +86,22 @@ class Seating {
     std::vector<Trade> trades;
     for (Core& other : cores) {
       for (Request* out : busiest.requests) {
-        if (other.has_layer_of(out)) continue;
         const auto offer = [&](Request* in) {
           const double moved = out->cycles - (in != nullptr ? in->cycles : 0);
           const double load = std::max(busiest.load - moved, other.load + moved);
-          if (load < 0.999 * busiest.load && !busiest.has_layer_of(in))
+          if (load < 0.998 * busiest.load && other.may_take(out, in, target_) &&
+              busiest.may_take(in, out, target_))
             trades.push_back({load, &other, out, in});
         };
         offer(nullptr);
         std::ranges::for_each(other.requests, offer);
       }
     }
-    std::ranges::stable_sort(trades, {}, &Trade::load);
-    for (const auto& [load, other, out, in] : trades) {
+    // Most that would help fail for room, and packing is slow.
+    constexpr size_t kMostTries = 64;
+    const auto best = std::span(trades).first(std::min(trades.size(), kMostTries));
+    std::ranges::partial_sort(trades, trades.begin() + std::ssize(best), {}, &Trade::load);
+    for (const auto& [load, other, out, in] : best) {
       const Core lighter = busiest.traded(out, in), heavier = other->traded(in, out);
       const auto there = seats_of(heavier), here = there ? seats_of(lighter) : std::nullopt;
       if (!here) continue;
@@ -159,6 +171,8 @@ class Seating {
                           cycles * ratio(part.size(), stacked * layout.shard_size)};
           for (const auto& [rows, cols] : request.rectangles) {
             request.cells += rows.size() * cols.size();
+            request.large +=
+                2 * rows.size() > target_.array.rows && 2 * cols.size() > target_.array.cols;
             request.largest = std::max(request.largest, rows.size() * cols.size());
           }
           requests_.push_back(std::move(request));

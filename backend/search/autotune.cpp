@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 
 #include "machine/isa/limits.h"
 #include "support/error.h"
@@ -74,6 +75,13 @@ Candidate autotune(PlanSpace& space, const Program& empty, const PlanOptions& op
                 static_cast<double>(code_bytes(candidates[i].emitted.parts.program)),
                 static_cast<double>(events.dram_feature_bytes)};
   });
+  for (const auto& [candidate, timed] : std::views::zip(candidates, costs)) {
+    log_detail(
+        fmt::format("a plan on {} cores: estimated at {:.0f} cycles, timed at {:.0f}, with {:.0f} "
+                    "bytes of features",
+                    candidate.plan.resources->target.cores.count, candidate.plan.estimate.cycles,
+                    timed.cycles, timed.feature_bytes));
+  }
   // The product of energy and delay is a sum only near one point, so the rates are taken there.
   Cost typical = costs[0];
   typical.feature_bytes = space.bound(1).feature_bytes;

@@ -23,6 +23,7 @@ PlanSpace::PlanSpace(const Network& network, const Program& empty, const PlanOpt
   for (const LayerParameters& layer : empty.layers) table_bytes_.push_back(table_bytes(layer));
   const bool loads_weights = chip_.array.rewritable && !options.steady;
   Events events;
+  int64_t map_bytes = 0;
   for (const auto& step : network.steps) {
     const auto* graph = std::get_if<Graph>(&step);
     if (graph == nullptr) continue;
@@ -33,6 +34,7 @@ PlanSpace::PlanSpace(const Network& network, const Program& empty, const PlanOpt
       events.dram_feature_bytes += flow.bytes(port.value, options.batch);
     for (const auto& [index, layer] : graph->layers | std::views::enumerate) {
       const int64_t results = flow.bytes(layer.output, options.batch);
+      map_bytes += results;
       events.add(vector_cost(chip_, {results}).events);
       events.add(feed_cost(chip_, results).events);
       if (loads_weights)
@@ -52,7 +54,7 @@ PlanSpace::PlanSpace(const Network& network, const Program& empty, const PlanOpt
            static_cast<double>(events.dram_bytes()),
            static_cast<double>(events.activations),
            0,
-           static_cast<double>(events.dram_feature_bytes)};
+           static_cast<double>(2 * map_bytes)};
   score_.emplace(options.objective, bound(chip_.cores.count), chip_);
 }
 
@@ -103,24 +105,26 @@ std::vector<Plan> PlanSpace::shortlist(int64_t sram_bytes) {
   const auto score = [&](const Plan& plan) { return (*score_)(plan.estimate); };
   std::vector<Plan> plans;
   if (flows_.empty()) return {{.resources = &regions(1).front().resources}};
-  // The plans of a chip with fewer cores run here too. Small networks can be faster with them.
-  double best = HUGE_VAL;
+  // The plans of a chip with fewer cores run here too, and need less code and fewer partial sums.
   for (const int64_t cores : counts_up_to(chip_.cores.count) | std::views::reverse) {
     if (!plans.empty() && (options_.schedule != ScheduleKind::kAuto ||
-                           tuning::kModelError * (*score_)(bound(cores)) > best)) {
+                           plans[0].estimate.cycles < tuning::kModelError * bound(cores).cycles)) {
       break;
     }
-    const size_t known = plans.size();
-    for (Region& region : regions(cores)) add_plans(plans, region, sram_bytes);
-    if (plans.empty()) refuse_placement(layers_, network_.name, chip_);
-    if (plans.size() == known) break;
-    const double found =
-        std::ranges::min(plans | std::views::drop(known) | std::views::transform(score));
-    if (found > tuning::kModelError * best) break;
-    best = std::min(best, found);
+    std::vector<Plan> more;
+    for (Region& region : regions(cores)) add_plans(more, region, sram_bytes);
+    if (more.empty() && plans.empty()) refuse_placement(layers_, network_.name, chip_);
+    if (more.empty()) break;
+    const Plan& best = *std::ranges::min_element(more, {}, score);
+    const double slack = best.instructions < tuning::kShortProgram ? tuning::kModelError : 1;
+    const bool goes_on = plans.empty() || score(best) < slack * score(plans[0]);
+    plans.append_range(more | std::views::as_rvalue);
+    std::ranges::stable_sort(plans, {}, score);
+    if (!goes_on) break;
   }
-  std::erase_if(plans, [&](const Plan& plan) { return score(plan) > tuning::kModelError * best; });
-  std::ranges::stable_sort(plans, {}, score);
+  const double limit = tuning::kModelError * score(plans[0]);
+  std::erase_if(plans, [&](const Plan& plan) { return score(plan) > limit; });
+  plans.erase(std::ranges::unique(plans, {}, score).begin(), plans.end());
   return plans;
 }
 

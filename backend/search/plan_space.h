@@ -40,7 +40,8 @@ class PlanSpace {
   /// most promising first. Throws if there is none.
   std::vector<Plan> shortlist(int64_t sram_bytes);
 
-  /// What no plan on that many cores can beat.
+  /// What no plan on that many cores can beat, but for `feature_bytes`, which are as Score wants
+  /// them.
   Cost bound(int64_t cores) const;
 
  private:

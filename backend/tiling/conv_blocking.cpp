@@ -307,12 +307,27 @@ PieceCost least_cost(const Mapping& mapping, Residency residency, const Work& wo
   const InstructionCost writes =
       write_cost(target, slices * mapping.written_rows, cols, slices * mapping.weight_cells);
   macs.events.add(writes.events);
+  // A slice that the weight buffer cannot hold comes again whenever the accumulators are full.
+  const int64_t pixels = work.images * work.rows * work.cols;
+  const int64_t held = target.weight_buffer.bytes() / mapping.bytes;
+  const int64_t loads = held > 0 || subs <= target.cores.arrays
+                            ? 1
+                            : ceil_div(pixels * mapping.tile.pixel_outputs(),
+                                       target.cores.count * target.cores.accumulators);
+  const ConvShape& shape = mapping.shape;
+  const double taps = static_cast<double>(shape.y.taps * shape.x.taps) * shape.y.real_share() *
+                      shape.x.real_share();
+  const int64_t passes =
+      ceil_div(slices, shape.groups > 1 ? 1 : std::clamp<int64_t>(held, 1, target.cores.count));
+  const int64_t direct_bytes = std::llround(
+      taps * static_cast<double>(passes * pixels * mapping.tile.groups * shape.in_channels));
   return {.cycles = std::max(
               std::max(macs.cycles, writes.cycles) / static_cast<double>(target.cores.count),
               ratio(writes.drain_bytes, target.weight_buffer.bytes_per_cycle)),
           .energy = energy(macs.events, 0, target).total(),
           .activations = macs.events.activations,
-          .loaded_bytes = residency == Residency::kStreamed ? mapping.shape.cells() : 0};
+          .loaded_bytes = residency == Residency::kStreamed ? loads * shape.cells() : 0,
+          .direct_bytes = work.direct ? direct_bytes : 0};
 }
 
 }  // namespace
@@ -334,10 +349,10 @@ std::optional<LayerPlan> choose_mapping(std::span<const Mapping> candidates, Res
 
   std::optional<LayerPlan> best;
   double best_score = HUGE_VAL;
-  for (int64_t priced = 0; !heap.empty(); heap.pop_back(), ++priced) {
+  for (; !heap.empty(); heap.pop_back()) {
     std::ranges::pop_heap(heap, std::greater{});
     const auto [least, mapping] = heap.back();
-    if (least >= best_score || (best && priced >= tuning::kPricedMappings)) break;
+    if (least >= best_score) break;
     const auto blocking = ConvBlocker(*mapping, work, estimator).written(residency);
     if (!blocking || estimator.score(blocking->cost) >= best_score) continue;
     best = {*mapping, *blocking};
