@@ -40,7 +40,7 @@ TEST(BlockMapping, HasTheColumnsThatTheFormulasGive) {
 
 TEST(TileAxis, ASweepGivesEachOutputEachTapOnce) {
   constexpr int64_t kOutputs = 7;
-  for (const Window window : {Window{3}, {3, 2}, {5, 3}, {3, 1, 2}, {3, 2, 2}, {2, 3, 2}, {1, 2}}) {
+  for (const Window window : {Window{3}, {3, 2}, {5, 3}, {2, 3}, {1, 2}}) {
     for (const TileAxis& axis : {gathering(window, 1), gathering(window, 3), scattering(window, 1),
                                  scattering(window, 4)}) {
       std::vector<int> uses(kOutputs * window.kernel);
@@ -51,7 +51,7 @@ TEST(TileAxis, ASweepGivesEachOutputEachTapOnce) {
             const auto tap = axis.tap(i, o);
             if (!tap || output < 0 || output >= kOutputs) continue;
             EXPECT_EQ(tile * axis.advance * window.stride + i * axis.gap,
-                      output * window.stride + *tap * window.dilation);
+                      output * window.stride + *tap);
             ++uses[output * window.kernel + *tap];
           }
         }

@@ -53,7 +53,7 @@ TEST(CutMatrix, UnderScatteringOnlyTheTileThatBeginsAnOutputAddsItsBias) {
 
 TEST(KernelSlices, OnlyTheLastInputSliceHasBiasRows) {
   const ConvShape shape{.groups = 2, .in_channels = 5, .out_channels = 3, .bias_rows = 2};
-  const Mapping mapping{.tile = dense(2, 2, 2)};
+  const Mapping mapping{.shape = shape, .tile = dense(2, 2, 2)};
   EXPECT_THAT(output_slices(mapping, {0, 6}),
               ElementsAre(Range{0, 2}, Range{2, 3}, Range{3, 5}, Range{5, 6}));
   const std::vector<KernelSlice> slices = kernel_slices(mapping, {5, 6});

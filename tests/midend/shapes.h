@@ -24,6 +24,13 @@ class Shapes {
                  {1, ceil_div(from.rows, stride), ceil_div(from.cols, stride), channels});
   }
 
+  ValueId max_pool(ValueId in, int64_t kernel, int64_t stride = 1) {
+    const Window window{kernel, stride, 1, (kernel - 1) / 2};
+    const Extent from = graph_.values[in].extent;
+    return layer(Pool{true, window, window}, in,
+                 {1, ceil_div(from.rows, stride), ceil_div(from.cols, stride), from.channels});
+  }
+
   ValueId global_pool(ValueId in) {
     const Extent from = graph_.values[in].extent;
     return layer(Pool{.y = {from.rows}, .x = {from.cols}}, in, {.channels = from.channels});
