@@ -1,6 +1,7 @@
 #include "backend/generate.h"
 
 #include "backend/emit/parameters.h"
+#include "backend/memory/dram_limit.h"
 #include "backend/passes/separate_windows.h"
 #include "backend/passes/shapes_only.h"
 #include "backend/search/autotune.h"
@@ -30,11 +31,13 @@ Program skeleton(const Network& network, bool timing_only, const Target& target,
 
 Program generate(const Network& network, const Target& target, const PlanOptions& options,
                  const Measure& measure) {
+  check_could_fit_dram(network, options.batch);
   const Network planned = separate_windows(shapes_only(network), target, options);
   verify(planned, "separating windows");
   const Program empty = skeleton(planned, network.timing_only, target, options);
   PlanSpace space(planned, empty, options);
   Candidate best = autotune(space, empty, options, measure);
+  check_weights_fit_dram(best.emitted.parts.program.weight_bytes);
   return complete(std::move(best.emitted), best.plan, planned, network);
 }
 

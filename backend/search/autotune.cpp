@@ -7,6 +7,7 @@
 #include <optional>
 #include <ranges>
 
+#include "backend/memory/dram_limit.h"
 #include "machine/isa/limits.h"
 #include "support/error.h"
 #include "support/log.h"
@@ -18,12 +19,7 @@ namespace {
 std::vector<Plan> within_budget(std::vector<Plan> plans, const PlanOptions& options) {
   const int64_t wanted = dram_bytes(plans[0]);
   std::erase_if(plans, [](const Plan& plan) { return dram_bytes(plan) > kMaxNumber; });
-  if (plans.empty()) {
-    throw Error("the program",
-                fmt::format("its features take {} bytes of DRAM at once, and it can address {}",
-                            wanted, kMaxNumber),
-                "use a smaller input or batch");
-  }
+  if (plans.empty()) refuse_dram(wanted);
   if (plans[0].instructions > kMaxInstructions) {
     throw Error(
         "the program", fmt::format("it would run over {} instructions", kMaxInstructions),
