@@ -206,6 +206,17 @@ def squeeze_and_excite(b, x):
     return b.op("Mul", x, b.op(b.one_of("Sigmoid", "HardSigmoid"), project(b, hidden, x.shape[0])))
 
 
+@rule(2, small_map)
+def frames(b, x):
+    """Several images in one sample, which share a constant or the result of another layer."""
+    count = b.one_of(*divisors(x.shape[0])[:4])
+    channels, sizes = x.shape[0] // count, x.shape[1:]
+    y = project(b, b.op("Reshape", x, b.ints(count, channels, *sizes), to=(channels, *sizes)), 4)
+    shared = project(b, x, 4) if b.chance(0.6) else b.uniform(-1, 1, y.shape)
+    y = project(b, b.op("Add", y, shared), channels)
+    return b.op("Reshape", y, b.ints(1, *x.shape), to=x.shape)
+
+
 @rule(7)
 def pool(b, x):
     largest, ceil = b.chance(0.5), b.chance(0.25)
