@@ -130,7 +130,8 @@ class Estimator {
   double lookahead(int64_t held) const {
     const Target::Array& array = target_.array;
     const int64_t in_arrays = (target_.cores.arrays - 1) * array.block_rows * array.block_cols;
-    return static_cast<double>(target_.weight_buffer.bytes() - held + in_arrays / 2);
+    return static_cast<double>(
+        std::max<int64_t>(target_.weight_buffer.bytes() - held + in_arrays / 2, 0));
   }
 
   const Target& target_;

@@ -190,7 +190,8 @@ Estimate estimate_in_order(const TiledGroup& group, std::span<const PieceCost> a
         early += estimator.add_program(total, copies * cost.code_bytes, parts * cost.table_bytes);
       has_weights[index] = has_code[index] = true;
       const Traffic moved{static_cast<double>(early), features, has_rings ? stripe_bytes : 0};
-      estimator.add(total, cost, share_of(group, index, rows), moved, held);
+      estimator.add(total, cost, share_of(group, index, rows), moved,
+                    held + (holds_weights[index] ? 0 : cost.weight_window));
       total.feature_bytes += features;
     }
   };

@@ -13,7 +13,7 @@ inline constexpr double kEnergyUnderLatency = 0.15;
 
 /// Under `latency`, sending every map to DRAM and back counts as this share of the time, since a
 /// real DRAM serves others too. A map so stays on the chip unless that costs a few percent.
-inline constexpr double kWorthOfSpills = 0.5;
+inline constexpr double kWorthOfSpills = 0.8;
 
 /// Code that would fill the control memory counts as this share of the time. Without it, a long
 /// program would take any amount of code for its last thousandth.
@@ -38,7 +38,7 @@ inline constexpr std::array kKeptShares{0.99, 0.75, 0.5, 0.25, 0.0};
 
 /// The shares of the weight buffer for weights that stay while a group runs, if not all fit. The
 /// rest is room to fetch the others ahead.
-inline constexpr std::array kHeldShares{1.0, 0.5, 0.0};
+inline constexpr std::array kHeldShares{1.0, 0.75, 0.5, 0.0};
 
 /// A group has at most this many layers, which keeps the search linear in depth,
 inline constexpr int64_t kLongestGroup = 64;

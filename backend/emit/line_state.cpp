@@ -1,5 +1,7 @@
 #include "backend/emit/line_state.h"
 
+#include <utility>
+
 namespace cimc::inline backend {
 
 void LineState::begin_pass(Range images, Range rows) {
@@ -15,6 +17,7 @@ void LineState::begin_pass(Range images, Range rows) {
   origin_channel_ = channels.begin;
   fetched_.assign(images.size(), 0);
   first_wanted_ = 0;
+  live_ = {};
   if (passing != kNoBuffer) return;
   bands_.push_back({rows, ring, ring_end_ - rows.begin});
   ring_end_ += images.size() * rows.size();
@@ -22,13 +25,15 @@ void LineState::begin_pass(Range images, Range rows) {
 
 void LineState::begin_step(const RowStep& step) {
   const auto& [made, live] = step;
-  first_wanted_ = made.begin;
+  // A strip may leave out the reader that would have fetched some rows in an earlier step.
+  const Range found = std::exchange(live_, live);
+  first_wanted_ = found.empty() ? made.begin : found.begin;
   if (passing == kNoBuffer) return;
   // A reader looks back as far as the previous step left rows alive, and no further.
   std::erase_if(bands_, [&](const Band& band) {
-    return band.buffer == passing || band.rows.end <= live_from_;
+    return band.buffer == passing || band.rows.end <= found.begin;
   });
-  live_from_ = live.begin;
+
   const int64_t cut = live.empty() ? made.end : std::max(made.begin, live.begin);
   if (made.begin < cut) bands_.push_back({{made.begin, cut}, passing, -made.begin});
   if (cut == made.end) return;

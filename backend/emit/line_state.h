@@ -84,9 +84,9 @@ class LineState {
   std::vector<Band> bands_;
   Range images_;
   int64_t image_rows_ = 0, origin_col_ = 0, origin_channel_ = 0;
-  int64_t ring_end_ = 0;      // The rows that the ring has taken so far.
-  int64_t first_wanted_ = 0;  // The first row that the step makes or fetches.
-  int64_t live_from_ = 0;
+  int64_t ring_end_ = 0;          // The rows that the ring has taken so far.
+  int64_t first_wanted_ = 0;      // The first row that the step may read.
+  Range live_;                    // After the step.
   std::vector<int64_t> fetched_;  // By image of the pass: the end of its rows that are.
 };
 
