@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include "midend/flat_costs.h"
 #include "midend/line_buffers.h"
 #include "midend/shapes.h"
 
@@ -20,7 +19,7 @@ class Stream {
         flow_(graph_, tiling.images),
         group_(flow_, {0, flow_.layer_count()},
                std::vector(flow_.value_count(), MemorySpace::kDram), tiling.images),
-        stripes_(group_, tiling, FlatCosts(), detail),
+        stripes_(group_, tiling, detail),
         buffers_(line_buffers(group_, tiling, stripes_, line_windows(group_, tiling, detail))) {}
 
   const Stripes& stripes() const { return stripes_; }
@@ -83,7 +82,8 @@ TEST(Stripes, AStaggeredPoolWorksAStepBehindTheArrays) {
 }
 
 TEST(Stripes, APipelineStartsTheNextImageWhileItFinishesTheLast) {
-  const Stream stream(chain(4, {1, 1}), {.images = 2, .height = 4, .pipelined = true});
+  const Stream stream(chain(4, {1, 1}),
+                      {.images = 2, .height = 4, .pipelined = true, .heights = {4, 4}});
   EXPECT_THAT(stream.made(1), ElementsAre(Range{0, 4}, Range{4, 8}, Range{8, 8}));
   EXPECT_THAT(stream.made(2), ElementsAre(Range{0, 0}, Range{0, 4}, Range{4, 8}));
 }

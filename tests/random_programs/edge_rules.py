@@ -1,4 +1,4 @@
-"""Rules for numbers that plain 8-bit codes would not keep: offsets, masks, wide ranges, integers."""
+"""Rules for numbers that plain 8-bit codes would lose: offsets, masks, wide ranges, integers."""
 
 import numpy as np
 from graphs import any_value, rule, small_map

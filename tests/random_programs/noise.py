@@ -84,7 +84,7 @@ def all_tensors(model, runs):
 
 
 def _rounded_everywhere(model, runs):
-    """The model with each tensor but the exact ones rounded to 8 bits over its range, serialized."""
+    """The serialized model, with all but its exact tensors rounded to 8 bits over their ranges."""
     tensors = all_tensors(model, runs)
     rounded = onnx.ModelProto()
     rounded.CopyFrom(model)
