@@ -100,11 +100,18 @@ class Estimator {
     total.cycles += static_cast<double>(target_.dram.latency_cycles) + dram_cycles(bytes);
   }
 
-  /// Where DRAM is not ahead at the end, its last weights must still arrive and be written.
-  double tail_cycles(const Estimate& total) const {
+  /// The first weights must arrive and be written before the arrays can start. Where DRAM is not
+  /// ahead at the end, so must the last.
+  double end_cycles(const Estimate& total) const {
     const int64_t write = target_.array.block_rows * target_.array.write_cycles_per_row;
     return std::max(static_cast<double>(target_.dram.latency_cycles + write) - total.prefetched,
                     0.0);
+  }
+
+  /// Of the stretch between two totals, as Group::needs_dram.
+  bool needs_dram(const Estimate& before, const Estimate& after) const {
+    return 2 * dram_cycles(after.feature_bytes - before.feature_bytes) >
+           after.cycles - before.cycles;
   }
 
   double score(const Estimate& total) const {

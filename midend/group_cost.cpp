@@ -166,6 +166,7 @@ Estimate estimate_in_order(const TiledGroup& group, std::span<const PieceCost> a
   // Rows that have a ring can move while other pieces run. The first and the last cannot.
   const bool has_rings = stripes.steps() > 1 || (passes > 1 && !group.tiling.compact);
   total.buffered = 0;
+  const Estimate before = total;
   double stripe_bytes = 0;
   for (const auto& [line, bytes] : traffic | std::views::enumerate)
     stripe_bytes +=
@@ -202,6 +203,8 @@ Estimate estimate_in_order(const TiledGroup& group, std::span<const PieceCost> a
         add_repeatedly(total, stripes.repeats(step), [&](bool) { add_step(stripes.step(step)); });
     });
   });
+  if (estimator.needs_dram(before, total))
+    total.prefetched = std::min(total.prefetched, before.prefetched);
   return total;
 }
 

@@ -35,6 +35,15 @@ std::optional<std::vector<PieceCost>> piece_costs(const Planning& planning, Rang
   return costs;
 }
 
+/// Gives `use(tiled, costs)` for a group that has been planned.
+auto with_tiled(const Planning& planning, const Group& group, auto use) {
+  const GroupGraph graph(planning.flow, group.layers, planning.spaces, planning.samples);
+  const Stripes stripes(graph, group.tiling, Detail::kSampled);
+  return use(
+      TiledGroup{graph, group.tiling, stripes, line_windows(graph, group.tiling, Detail::kSampled)},
+      piece_costs(planning, group.layers, group.usual).value());
+}
+
 class TilingSearch {
  public:
   TilingSearch(const Planning& planning, Range layers, const Estimate& before)
@@ -255,14 +264,20 @@ std::vector<GroupPlan> plan_pipelines(const Planning& planning) {
   return TilingSearch(planning, {0, planning.flow.layer_count()}, {}).pipelines();
 }
 
+void hold_weights(const Planning& planning, Group& group, double share) {
+  with_tiled(planning, group, [&](const TiledGroup& tiled, std::span<const PieceCost> costs) {
+    group.holds_weights =
+        weights_to_hold(tiled, costs, planning.estimator.target().weight_buffer.bytes(), share);
+  });
+}
+
 Estimate estimate_group(const Planning& planning, const Group& group, const Estimate& before,
                         bool is_first_run) {
-  const GroupGraph graph(planning.flow, group.layers, planning.spaces, planning.samples);
-  const Stripes stripes(graph, group.tiling, Detail::kSampled);
-  return estimate_in_order(
-      {graph, group.tiling, stripes, line_windows(graph, group.tiling, Detail::kSampled)},
-      piece_costs(planning, group.layers, group.usual).value(), group.holds_weights, is_first_run,
-      planning.estimator, before);
+  return with_tiled(planning, group,
+                    [&](const TiledGroup& tiled, std::span<const PieceCost> costs) {
+                      return estimate_in_order(tiled, costs, group.holds_weights, is_first_run,
+                                               planning.estimator, before);
+                    });
 }
 
 int64_t least_sram_bytes(const Planning& planning, int64_t layer) {

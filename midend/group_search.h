@@ -36,6 +36,9 @@ std::optional<GroupPlan> plan_group(const Planning& planning, Range layers, cons
 /// The whole graph as a pipeline, with each height of stripes that fits.
 std::vector<GroupPlan> plan_pipelines(const Planning& planning);
 
+/// Holds weights in up to `share` of the weight buffer, if not all fit.
+void hold_weights(const Planning& planning, Group& group, double share);
+
 /// Adds one more run of a group that is no pipeline.
 Estimate estimate_group(const Planning& planning, const Group& group, const Estimate& before,
                         bool is_first_run);

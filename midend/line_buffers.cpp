@@ -81,7 +81,8 @@ std::vector<LineWindow> line_windows(const GroupGraph& group, const Tiling& tili
 std::vector<LineBuffer> line_buffers(const GroupGraph& group, const Tiling& tiling,
                                      const Stripes& stripes, std::span<const LineWindow> windows) {
   std::vector<LineBuffer> buffers(group.lines().size());
-  // In a group of several layers, DRAM has the time that the others take to move a layer's rows.
+  // A spare stripe lets DRAM work while a layer does. Without, it has the time that the others
+  // take.
   const bool is_alone = group.members().size() == 1;
   for (const auto& [index, line] : group.lines() | std::views::enumerate) {
     if (line.kept || tiling.direct) continue;
@@ -103,7 +104,7 @@ std::vector<LineBuffer> line_buffers(const GroupGraph& group, const Tiling& tili
       (overlaps ? buffer.ring_rows : buffer.step_rows) =
           (overlaps && is_alone ? 2 : 1) * window.images * rows.made;
     } else if (line.fetched || line.stored) {
-      buffer.ring_rows = rows.in_all + (is_alone ? rows.made : 0);
+      buffer.ring_rows = rows.in_all + (tiling.compact ? 0 : rows.made);
     } else if (rows.carried == 0 || (tiling.compact && rows.carried < rows.in_all)) {
       buffer.ring_rows = rows.carried;
       buffer.step_rows = rows.passing;

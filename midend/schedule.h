@@ -52,7 +52,10 @@ struct Group {
   bool stream = false;      // Otherwise ping-pong: each layer ends before the next begins.
   std::vector<Work> usual;  // By layer: its largest piece, which its mapping and blocks suit.
   std::vector<bool> holds_weights;  // By layer: in the weight buffer, for all its pieces.
-  double estimated_cycles = 0;      // For the whole batch.
+  /// Its features need over half of the DRAM channel, so later layers' weights, which would get an
+  /// equal share, wait for its fetches.
+  bool needs_dram = false;
+  double estimated_cycles = 0;  // For the whole batch.
 };
 
 struct Stage {

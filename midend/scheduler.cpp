@@ -120,7 +120,9 @@ class Scheduler {
     for (const int64_t samples : sample_ladder(flow_.batch())) {
       const std::vector<StagePlan> plans = search({all_, samples});
       for (const StagePlan& plan : plans) add({&plan, 1});
-      if (!plans.empty()) wholes.push_back(best_of(plans));
+      if (plans.empty()) continue;
+      wholes.push_back(best_of(plans));
+      add_other_holds(wholes.back());
     }
     if (wholes.size() < 2) return;
     std::vector<StagePlan> stages;
@@ -130,6 +132,14 @@ class Scheduler {
       stages.push_back(best_of(plans));
     }
     add(stages);
+  }
+
+  /// Stalls for weights depend on just where they lie, so the model cannot tell these apart.
+  void add_other_holds(StagePlan plan) {
+    for (const double share : tuning::kHeldShares) {
+      for (Group& group : plan.cuts.groups) hold_weights(plan.planning, group, share);
+      add({&plan, 1});
+    }
   }
 
   /// Dynamic programming over the layers. Where the number of samples changes, what either side
@@ -174,7 +184,7 @@ class Scheduler {
   void add(std::span<const StagePlan> plans) {
     Schedule schedule{.spaces = std::vector(flow_.value_count(), MemorySpace::kDram)};
     Estimate total;
-    base_.estimator.add_stall(total, 0);  // The first instructions must arrive.
+    const double start = total.cycles = base_.estimator.end_cycles(total);
     for (const auto& [planning, cuts] : plans) {
       Stage& stage = schedule.stages.emplace_back(planning.samples, cuts.groups);
       const int64_t rounds = ceil_div(flow_.batch(), planning.samples);
@@ -183,17 +193,17 @@ class Scheduler {
           const Estimate after = estimate_group(planning, group, total, is_first);
           group.estimated_cycles +=
               (after.cycles - total.cycles) * static_cast<double>(is_first ? 1 : rounds - 1);
+          group.needs_dram = base_.estimator.needs_dram(total, after);
           total = after;
         }
       });
       for (int64_t layer = stage.layers().begin; layer < stage.layers().end; ++layer)
         schedule.spaces[flow_.output(layer)] = planning.spaces[flow_.output(layer)];
     }
-    const double tail = base_.estimator.tail_cycles(total);
+    const double tail = base_.estimator.end_cycles(total);
     total.cycles += tail;
     schedule.stages.back().groups.back().estimated_cycles += tail;
-    schedule.stages[0].groups[0].estimated_cycles +=
-        static_cast<double>(base_.estimator.target().dram.latency_cycles);
+    schedule.stages[0].groups[0].estimated_cycles += start;
     finish(std::move(schedule), total);
   }
 

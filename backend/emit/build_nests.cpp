@@ -109,6 +109,7 @@ class NestBuilder {
         });
       });
     });
+    if (buffers.group.needs_dram) nest_.hold_back_loads();
     for (const LineState& line : buffers.lines) {
       note_life(line.ring, rows_of(line.ring, line), {first_piece, piece_count()});
       if (line.whole == kNoBuffer) continue;

@@ -174,6 +174,8 @@ class WaitDeriver {
       touch({begin, std::min(end, buffer.size)});
       if (end > buffer.size) touch({0, end - buffer.size});
     }
+    constexpr EngineId kFetch = engine_id(Unit::kFetch);
+    if (node.follows_fetches) keep_latest(needs_, {kFetch, positions_.now[kFetch]});
     std::vector<int64_t>& awaited = awaited_[node.engine];
     awaited.resize(queues_.size());
     std::erase_if(needs_, [&](const Wait& need) {

@@ -58,6 +58,7 @@ struct Node {
   Numbers numbers{};
   std::vector<Wait> waits;  // Their counts are the numbers from kNumbers on.
   std::vector<Step> steps;
+  bool follows_fetches = false;  // Though it shares no data with them.
 
   static Range span(const Numbers& numbers, size_t role) {
     return {numbers[kFirstSpan + 2 * role], numbers[kFirstSpan + 2 * role + 1]};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "machine/isa/limits.h"
 
@@ -12,7 +13,7 @@ namespace {
 bool same_form(const Node& a, const Node& b) {
   if (a.is_loop()) return b.is_loop() && a.numbers == b.numbers && a.height() < kMaxLoopDepth;
   return a.opcode == b.opcode && a.engine == b.engine && a.buffers == b.buffers &&
-         a.steps == b.steps &&
+         a.follows_fetches == b.follows_fetches && a.steps == b.steps &&
          std::ranges::equal(a.waits, b.waits, {}, &Wait::engine, &Wait::engine);
 }
 
@@ -32,6 +33,7 @@ void NestWriter::add(int64_t core, const Operation& operation,
   Node& node = nodes_.emplace_back(operation.index(), engine_id(opcode_of(operation).unit, core));
   std::ranges::copy(numbers_of(operation), node.numbers.begin());
   node.numbers[kPieceNumber] = piece_;
+  if (operation.index() == kOpcode<Load>) node.follows_fetches = std::exchange(holds_loads_, false);
   for (const auto& [role, buffer, span] : data) {
     if (buffer == kNoBuffer) continue;
     const auto index = static_cast<size_t>(role);

@@ -17,6 +17,9 @@ class NestWriter {
   /// Later instructions belong to this piece.
   void set_piece(int64_t piece) { piece_ = piece; }
 
+  /// Later loads wait for all the fetches so far.
+  void hold_back_loads() { holds_loads_ = true; }
+
   /// The fields that `data` names are offsets into its buffers.
   void add(int64_t core, const Operation& operation, std::initializer_list<DataNode> data);
   void add(Node node) { nodes_.push_back(std::move(node)); }
@@ -54,6 +57,7 @@ class NestWriter {
   std::vector<Run> runs_;  // One for each open loop, and spares.
   size_t depth_ = 0;
   int64_t piece_ = 0;
+  bool holds_loads_ = false;
 };
 
 }  // namespace cimc::inline backend
