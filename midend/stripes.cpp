@@ -88,20 +88,28 @@ void Stripes::advance_pipelined(const GroupGraph& group) {
   }
 }
 
+int64_t Stripes::needed_from(const GroupGraph& group, int64_t line) const {
+  int64_t first = INT64_MAX;
+  if (group.lines()[line].kept) return first;
+  for (const auto& [member, read] : group.lines()[line].readers) {
+    const int64_t height = group.members()[member].rows;
+    const int64_t image = done_[member] / height, row = done_[member] % height;
+    if (image < images_)
+      first = std::min(first, image * group.extent(line).rows + read->rows.first_needed(row));
+  }
+  return first;
+}
+
 void Stripes::record(const GroupGraph& group, std::span<const int64_t> before) {
   for (const auto& [index, line] : group.lines() | std::views::enumerate) {
     const int64_t rows = group.extent(index).rows;
     const Range live = steps() > 0 ? table_[table_.size() - lines_].live : Range{};
     Range made{live.end, live.end};
     if (line.maker >= 0) made = {before[line.maker], done_[line.maker]};
-    int64_t needed_from = INT64_MAX, read_from = INT64_MAX;
+    int64_t read_from = INT64_MAX;
     for (const auto& [member, read] : line.readers) {
-      if (line.kept) break;
+      if (!line.fetched) break;
       const int64_t height = group.members()[member].rows;
-      const int64_t image = done_[member] / height, row = done_[member] % height;
-      if (image < images_)
-        needed_from = std::min(needed_from, image * rows + read->rows.first_needed(row));
-      if (!line.fetched) continue;
       const int64_t first = before[member] / height * rows, begin = before[member] % height;
       if (before[member] < images_ * height)
         read_from = std::min(read_from, first + read->rows.first_needed(begin));
@@ -110,7 +118,8 @@ void Stripes::record(const GroupGraph& group, std::span<const int64_t> before) {
           std::max(made.end, first + read->rows.needed_end(begin + done_[member] - before[member]));
     }
     if (line.fetched) made.begin = std::clamp(read_from, made.begin, made.end);
-    table_.push_back({made, {std::clamp(needed_from, live.begin, made.end), made.end}});
+    table_.push_back(
+        {made, {std::clamp(needed_from(group, index), live.begin, made.end), made.end}});
   }
   repeats_.push_back(1);
 }
@@ -134,9 +143,11 @@ void Stripes::skip_steady_steps(const GroupGraph& group) {
   if (count <= 0 || count == INT64_MAX) return;
   for (const auto& [index, member] : group.members() | std::views::enumerate)
     done_[index] += count * last[member.line].made.size();
-  for (RowStep& rows : last) {
+  for (auto&& [line, rows] : last | std::views::enumerate) {
     const int64_t shift = count * rows.made.size();
     rows = {rows.made.shifted(shift), rows.live.shifted(shift)};
+    // A reader that takes several steps for a row can fall behind, though two steps were alike.
+    rows.live.begin = std::min(rows.live.begin, needed_from(group, line));
   }
   repeats_.back() += count;
 }

@@ -42,6 +42,8 @@ class Stripes {
  private:
   void advance_in_order(const GroupGraph& group, bool staggered, std::span<const int64_t> before);
   void advance_pipelined(const GroupGraph& group);
+  /// The first row of a line that some reader has yet to use.
+  int64_t needed_from(const GroupGraph& group, int64_t line) const;
   void record(const GroupGraph& group, std::span<const int64_t> before);
   void skip_steady_steps(const GroupGraph& group);
 

@@ -31,6 +31,19 @@ class Shapes {
                  {1, ceil_div(from.rows, stride), ceil_div(from.cols, stride), from.channels});
   }
 
+  /// Repeats each row.
+  ValueId upsample(ValueId in, int32_t factor) {
+    const auto nearest = [](int64_t inputs, int32_t times) {
+      Taps taps{.weight = std::vector(inputs * times, 1)};
+      for (int32_t output = 0; output < inputs * times; ++output)
+        taps.index.push_back(output / times);
+      return taps;
+    };
+    const Extent from = graph_.values[in].extent;
+    return layer(Resample{nearest(from.rows, factor), nearest(from.cols, 1)}, in,
+                 {1, from.rows * factor, from.cols, from.channels});
+  }
+
   ValueId global_pool(ValueId in) {
     const Extent from = graph_.values[in].extent;
     return layer(Pool{.y = {from.rows}, .x = {from.cols}}, in, {.channels = from.channels});
