@@ -62,7 +62,8 @@ class TilingSearch {
     if (!fits_whole || !is_alone) cut_pixels(0, must_stream);
     if (!fits_whole && is_alone && !must_stream) {
       cut_channels();
-      consider({.images = whole.images, .height = rows_, .direct = true});
+      if (!best_ || refetches(*best_))
+        consider({.images = whole.images, .height = rows_, .direct = true});
     }
     if (best_ && !must_stream) stagger(best_->group.tiling.strips);
     if (best_) best_->group.stream |= must_stream;
@@ -151,6 +152,11 @@ class TilingSearch {
       if (!best || estimator.score(after) < score(*best)) best = {group, after};
     }
     return best;
+  }
+
+  /// Whether it cuts a lone layer so that some inputs cross DRAM more than once.
+  static bool refetches(const GroupPlan& plan) {
+    return plan.group.tiling.channels > 0 || plan.group.tiling.strips > 1;
   }
 
   /// The tiling's score, if it fits.

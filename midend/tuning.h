@@ -30,7 +30,7 @@ inline constexpr int64_t kTimedPlans = 6;
 
 /// In a program of fewer instructions, stalls that the model does not see decide. It is also cheap
 /// to plan, so fewer cores are tried for as long as they are within the model's error.
-inline constexpr double kShortProgram = 2e4;
+inline constexpr double kShortProgram = 1e4;
 
 /// The shares of the SRAM for maps that wait there whole. They crowd out line buffers, so less can
 /// be better.
@@ -42,8 +42,12 @@ inline constexpr std::array kHeldShares{1.0, 0.75, 0.5, 0.0};
 
 /// A group has at most this many layers, which keeps the search linear in depth,
 inline constexpr int64_t kLongestGroup = 64;
-/// and is not extended after this many layers in a row that did not pay.
+/// and is not extended after this many tries in a row that did not pay.
 inline constexpr int64_t kPatience = 4;
+
+/// A layer's mappings are cut into blocks, the most promising first, until this many in a row did
+/// not pay. Most come in pairs, as each other's transposes.
+inline constexpr int64_t kMappingPatience = 8;
 
 /// A cycle by which the DRAM channel is ahead is worth this many cycles, as it pays only if a later
 /// layer waits for its weights.

@@ -101,16 +101,21 @@ void PlanSpace::add_plans(std::vector<Plan>& plans, Region& region, int64_t sram
   }
 }
 
+/// A layer whose weights are written picks its own number of cores, so in a long program only a
+/// placement can gain.
+bool PlanSpace::may_gain_from_fewer(const Plan& best, int64_t cores) const {
+  return options_.schedule == ScheduleKind::kAuto &&
+         best.estimate.cycles > tuning::kModelError * bound(cores).cycles &&
+         (best.instructions < tuning::kShortProgram || !best.resources->placement.empty());
+}
+
 std::vector<Plan> PlanSpace::shortlist(int64_t sram_bytes) {
   const auto score = [&](const Plan& plan) { return (*score_)(plan.estimate); };
   std::vector<Plan> plans;
   if (flows_.empty()) return {{.resources = &regions(1).front().resources}};
   // The plans of a chip with fewer cores run here too, and need less code and fewer partial sums.
   for (const int64_t cores : counts_up_to(chip_.cores.count) | std::views::reverse) {
-    if (!plans.empty() && (options_.schedule != ScheduleKind::kAuto ||
-                           plans[0].estimate.cycles < tuning::kModelError * bound(cores).cycles)) {
-      break;
-    }
+    if (!plans.empty() && !may_gain_from_fewer(plans[0], cores)) break;
     std::vector<Plan> more;
     for (Region& region : regions(cores)) add_plans(more, region, sram_bytes);
     if (more.empty() && plans.empty()) refuse_placement(layers_, network_.name, chip_);

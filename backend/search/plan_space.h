@@ -55,6 +55,7 @@ class PlanSpace {
   };
 
   std::deque<Region>& regions(int64_t cores);
+  bool may_gain_from_fewer(const Plan& best, int64_t cores) const;
   void add_plans(std::vector<Plan>& plans, Region& region, int64_t sram_bytes) const;
 
   const Network& network_;

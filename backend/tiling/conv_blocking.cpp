@@ -57,28 +57,23 @@ class ConvBlocker {
       time_written(b, counts, residency);
     };
     const int64_t cores = target_.cores.count;
+    // More slices at once mean fewer writes, but need more of the weight buffer and divide less
+    // evenly.
+    double previous = HUGE_VAL;
     for (int64_t slices = std::min(slices_, cores); slices > 0; --slices) {
       if (cores % slices != 0 && slices < slices_) continue;
-      // Each further core must be written to, and needs code of its own.
-      int64_t teams = cores / slices;
-      double score = search({.slices = slices}, teams, time);
-      for (int64_t fewer = teams / 2; fewer > 0; fewer /= 2) {
-        const double found = search({.slices = slices}, fewer, time);
-        if (found >= score) break;
-        score = found, teams = fewer;
-      }
-      if (!waits_for_weights_) continue;
-      // More outputs for each write of the weights: with all accumulators, and in several blocks.
-      for (const bool halves_sums : {true, false}) {
-        score = HUGE_VAL;
-        for (int64_t depth = halves_sums ? 2 : 1, misses = 0; misses < 2;
-             depth = next_count(depth)) {
-          const double found = search(
-              {.slices = slices, .depth = depth, .halves_sums = halves_sums}, teams * depth, time);
-          misses = found < score ? 0 : misses + 1;
-          score = std::min(score, found);
-        }
-      }
+      waits_for_weights_ = false;
+      double score = search({.slices = slices}, cores / slices, time);
+      if (waits_for_weights_) score = std::min(score, search_deeper(slices, time));
+      if (score > tuning::kModelError * std::exchange(previous, score) && !waits_for_weights_)
+        break;
+    }
+    // Each further core must be written to, and needs code of its own.
+    while (best_ && best_->teams() > 1) {
+      const Blocking start{
+          .slices = best_->slices, .depth = best_->depth, .halves_sums = best_->halves_sums};
+      const double known = best_score_;
+      if (search(start, best_->teams() / 2 * start.depth, time) >= known) break;
     }
     if (!best_ || is_cramped(*best_)) {
       const int64_t slices = best_ ? best_->slices : 1;
@@ -104,6 +99,24 @@ class ConvBlocker {
   }
 
   int64_t partial_budget() const { return target_.sram.bytes() / 8; }
+
+  /// More outputs for each write of the weights: in several blocks, and with all accumulators.
+  double search_deeper(int64_t slices, auto time) {
+    const int64_t teams = target_.cores.count / slices;
+    double least = HUGE_VAL;
+    for (const bool halves_sums : {true, false}) {
+      double previous = HUGE_VAL;
+      for (int64_t depth = halves_sums ? 2 : 1, misses = 0; misses < (depth > 4 ? 2 : 1);
+           depth = next_count(depth)) {
+        const double found = search({.slices = slices, .depth = depth, .halves_sums = halves_sums},
+                                    teams * depth, time);
+        misses = found < previous ? 0 : misses + 1;
+        previous = std::min(previous, found);
+      }
+      least = std::min(least, previous);
+    }
+    return least;
+  }
 
   /// Tries the grids for `start`, and gives their best score.
   double search(const Blocking& start, int64_t ways, auto time) {
@@ -160,7 +173,7 @@ class ConvBlocker {
                                mapping_.in_slices};
     // Separate taps that fall on padding are neither fed nor run.
     for (int64_t* count : {&counts.fed_bytes, &counts.busiest_tiles, &counts.tiles})
-      *count = std::max<int64_t>(std::llround(static_cast<double>(*count) * real_taps_), 1);
+      *count = static_cast<int64_t>(static_cast<double>(*count - 1) * real_taps_) + 1;
     const int64_t rows = ceil_div(mapping_.written_rows, subs);
     Events& events = counts.events;
     events = mac_cost(target_, {counts.tiles * slices_ * subs, rows, rows,
@@ -307,6 +320,18 @@ PieceCost least_cost(const Mapping& mapping, Residency residency, const Work& wo
   const InstructionCost writes =
       write_cost(target, slices * mapping.written_rows, cols, slices * mapping.weight_cells);
   macs.events.add(writes.events);
+  const ConvShape& shape = mapping.shape;
+  const double taps = static_cast<double>(shape.y.taps * shape.x.taps) * shape.y.real_share() *
+                      shape.x.real_share();
+  const auto slice_inputs =
+      static_cast<int64_t>(taps * static_cast<double>(planes.size() * shape.y.reach(planes.rows) *
+                                                      shape.x.reach(planes.cols) *
+                                                      mapping.tile.groups * shape.in_channels));
+  const int64_t outputs = work.images * work.rows * work.cols * work.channels;
+  const InstructionCost drains =
+      vector_cost(target, {outputs, 1, kSumBytes, 0, shape.operand_bytes, shape.output_bytes});
+  macs.events.add(drains.events);
+  macs.events.add(feed_cost(target, slices * slice_inputs + outputs * shape.operand_bytes).events);
   // A slice that the weight buffer cannot hold comes again whenever the accumulators are full.
   const int64_t pixels = work.images * work.rows * work.cols;
   const int64_t held = target.weight_buffer.bytes() / mapping.bytes;
@@ -314,20 +339,17 @@ PieceCost least_cost(const Mapping& mapping, Residency residency, const Work& wo
                             ? 1
                             : ceil_div(pixels * mapping.tile.pixel_outputs(),
                                        target.cores.count * target.cores.accumulators);
-  const ConvShape& shape = mapping.shape;
-  const double taps = static_cast<double>(shape.y.taps * shape.x.taps) * shape.y.real_share() *
-                      shape.x.real_share();
   const int64_t passes =
       ceil_div(slices, shape.groups > 1 ? 1 : std::clamp<int64_t>(held, 1, target.cores.count));
-  const int64_t direct_bytes = std::llround(
-      taps * static_cast<double>(passes * pixels * mapping.tile.groups * shape.in_channels));
-  return {.cycles = std::max(
-              std::max(macs.cycles, writes.cycles) / static_cast<double>(target.cores.count),
-              ratio(writes.drain_bytes, target.weight_buffer.bytes_per_cycle)),
+
+  return {.cycles = std::max({std::max({macs.cycles, writes.cycles, drains.cycles}) /
+                                  static_cast<double>(target.cores.count),
+                              ratio(writes.drain_bytes, target.weight_buffer.bytes_per_cycle),
+                              ratio(macs.events.sram_bytes, target.sram.bytes_per_cycle)}),
           .energy = energy(macs.events, 0, target).total(),
           .activations = macs.events.activations,
           .loaded_bytes = residency == Residency::kStreamed ? loads * shape.cells() : 0,
-          .direct_bytes = work.direct ? direct_bytes : 0};
+          .direct_bytes = work.direct ? passes * slice_inputs + outputs : 0};
 }
 
 }  // namespace
@@ -349,13 +371,16 @@ std::optional<LayerPlan> choose_mapping(std::span<const Mapping> candidates, Res
 
   std::optional<LayerPlan> best;
   double best_score = HUGE_VAL;
-  for (; !heap.empty(); heap.pop_back()) {
+  // Direct work is rare, and its traffic is what the least cost knows worst.
+  const int64_t patience = work.direct ? std::ssize(heap) : tuning::kMappingPatience;
+  for (int64_t misses = 0; !heap.empty(); heap.pop_back()) {
     std::ranges::pop_heap(heap, std::greater{});
     const auto [least, mapping] = heap.back();
-    if (least >= best_score) break;
+    if (least >= best_score || (best && misses++ == patience)) break;
     const auto blocking = ConvBlocker(*mapping, work, estimator).written(residency);
     if (!blocking || estimator.score(blocking->cost) >= best_score) continue;
     best = {*mapping, *blocking};
+    misses = 0;
     best_score = estimator.score(blocking->cost);
   }
   return best;
