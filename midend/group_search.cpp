@@ -62,7 +62,7 @@ class TilingSearch {
     if (!fits_whole || !is_alone) cut_pixels(0, must_stream);
     if (!fits_whole && is_alone && !must_stream) {
       cut_channels();
-      if (!best_ || refetches(*best_))
+      if (!best_ || graph_.passes(best_->group.tiling) > 1)
         consider({.images = whole.images, .height = rows_, .direct = true});
     }
     if (best_ && !must_stream) stagger(best_->group.tiling.strips);
@@ -154,11 +154,6 @@ class TilingSearch {
     return best;
   }
 
-  /// Whether it cuts a lone layer so that some inputs cross DRAM more than once.
-  static bool refetches(const GroupPlan& plan) {
-    return plan.group.tiling.channels > 0 || plan.group.tiling.strips > 1;
-  }
-
   /// The tiling's score, if it fits.
   std::optional<double> consider(const Tiling& tiling, std::span<const LineWindow> windows) {
     std::optional<GroupPlan> plan = price(tiling, windows);
@@ -177,6 +172,7 @@ class TilingSearch {
     std::optional<double> best;
     auto shortest = heights_.begin();
     for (const bool compact : {false, true}) {
+      if (compact && graph_.members().size() == 1) break;  // Nothing would hide its transfers.
       tiling.compact = compact;
       const auto too_tall = std::partition_point(shortest, heights_.end(), [&](int64_t height) {
         tiling.height = height;

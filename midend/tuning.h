@@ -47,7 +47,7 @@ inline constexpr int64_t kPatience = 4;
 
 /// A layer's mappings are cut into blocks, the most promising first, until this many in a row did
 /// not pay. Most come in pairs, as each other's transposes.
-inline constexpr int64_t kMappingPatience = 8;
+inline constexpr int64_t kMappingPatience = 16;
 
 /// A cycle by which the DRAM channel is ahead is worth this many cycles, as it pays only if a later
 /// layer waits for its weights.

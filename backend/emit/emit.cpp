@@ -16,7 +16,7 @@ namespace {
 
 std::vector<Queue> synchronize(LoopProgram& loops, const Target& chip) {
   const std::vector<Nest> by_engine = derive_waits(loops, chip.cores.count);
-  loops.nest = {};
+  loops.nest = Nest();
   return encode(by_engine, loops.buffers);
 }
 

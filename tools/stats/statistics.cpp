@@ -163,6 +163,12 @@ class Gatherer {
   Least least_of(Range layers) const {
     Least least;
     for (int64_t i = layers.begin; i < layers.end; ++i) least.add(debug_.layers[i], program_);
+    if (program_.steady) {  // These layers' weights might be the ones that stay on the chip.
+      const Target& chip = program_.target;
+      const int64_t room = chip.weight_buffer.bytes() +
+                           chip.cores.count * chip.cores.arrays * chip.array.rows * chip.array.cols;
+      least.dram_bytes = std::max<int64_t>(least.dram_bytes - room, 0);
+    }
     return least;
   }
 
