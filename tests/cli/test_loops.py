@@ -103,16 +103,16 @@ def test_samples_follow_each_other_through_a_pipeline(cimc):
 
 def test_a_staggered_pool_works_while_the_arrays_do(cimc):
     n = Net("pooled")
-    x = n.conv(n.input(8, 32, 32), (3, 3), cin=8, cout=256, pads=[1] * 4)
+    x = n.conv(n.input(8, 64, 64), (5, 5), cin=8, cout=64, pads=[2] * 4)
     x = n.op("AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1)
-    x = n.op("Relu", n.conv(x, (3, 3), cin=256, cout=256, pads=[1] * 4))
-    model, slow = n.model(n.conv(x, cin=256)), ("--set", "array.activation_cycles=32")
+    x = n.op("Relu", n.conv(x, (5, 5), cin=64, cout=64, pads=[2] * 4))
+    model, slow = n.model(n.conv(x, cin=64)), ("--set", "cores.vector_lanes=16")
     command = "compile", cimc.file(model), "-o", cimc.path(".cim"), "--timing-only", "-v"
     assert "staggered" in cimc.attempt(*command, *slow).stderr
     built = cimc.compile(model, n.calibration, *slow)
     built.assert_exact({"x": n.samples["x"][:1]})
     in_turn = timed(cimc, model, *slow, "--schedule", "threshold", "--size-threshold", 1 << 30)
-    assert built.stats["cycles"] < in_turn["cycles"]
+    assert built.stats["cycles"] < 0.9 * in_turn["cycles"]
 
 
 def pool_windows(cimc, built):
