@@ -105,6 +105,8 @@ class Calibrator::State {
     add(samples, observe, std::numeric_limits<int64_t>::max(), at_once_);
   }
 
+  int64_t samples_at_once() const { return std::max(at_once_, least_at_once_); }
+
   Calibration result() const {
     Calibration result{std::vector(network_.steps.size(), GraphStatistics{samples_}),
                        {std::from_range, infinite_}};
@@ -206,5 +208,6 @@ Calibrator::~Calibrator() = default;
 
 void Calibrator::add(Samples& samples, const Observer& observe) { state_->add(samples, observe); }
 Calibration Calibrator::result() const { return state_->result(); }
+int64_t Calibrator::samples_at_once() const { return state_->samples_at_once(); }
 
 }  // namespace cimc::inline frontend

@@ -66,6 +66,9 @@ class Calibrator {
   /// Of the samples so far. The observer may call it.
   Calibration result() const;
 
+  /// How many samples fit in memory side by side, as far as those so far show.
+  int64_t samples_at_once() const;
+
  private:
   class State;
   std::unique_ptr<State> state_;

@@ -5,9 +5,11 @@
 #include <tbb/parallel_invoke.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <memory>
 #include <ranges>
+#include <utility>
 
 #include "frontend/export/integer_model.h"
 #include "frontend/quantize/kept_samples.h"
@@ -32,7 +34,7 @@ constexpr int kMostRounds = 6;
 /// A float network that has seen the kept samples.
 struct Calibrated {
   FloatNetwork network;
-  int64_t held_out;
+  int64_t held_out, samples_at_once = 1;
   References examined;
   Calibration before_held_out, all;
   std::optional<Calibrator> calibrator;  // Kept if further samples are to come.
@@ -50,23 +52,28 @@ struct Calibrated {
       if (left < split.examined) examined.outputs.push_back(std::move(outputs));
     });
     all = calibrator->result();
+    samples_at_once = calibrator->samples_at_once();
     if (!samples.has_more()) calibrator.reset();
   }
 
-  std::vector<Tensors> run(const Network& quantized, std::span<const Tensors> inputs) const {
-    const Session session(integer_model(quantized, kBandElements), {.where = network.name});
+  /// The model's bytes hold all weights, so they go before the runs take their memory.
+  std::vector<Tensors> run(std::string model, std::span<const Tensors> inputs) const {
+    const Session session(std::exchange(model, {}), {.where = network.name});
     std::vector<Tensors> outputs(inputs.size());
-    tbb::parallel_for(size_t{0}, inputs.size(),
-                      [&](size_t i) { outputs[i] = session.run(inputs[i]); });
+    std::atomic<size_t> next = 0;
+    tbb::parallel_for(int64_t{0}, std::min(samples_at_once, std::ssize(inputs)), [&](int64_t) {
+      for (size_t i = next++; i < inputs.size(); i = next++) outputs[i] = session.run(inputs[i]);
+    });
     return outputs;
   }
 
   /// Of scales that the held-out samples had no part in. A single sample has to test its own.
   std::vector<OutputNoise> held_out_noise(const WideOutputs& wide) const {
     const size_t count = std::max<int64_t>(held_out, 1);
-    const Network trial = quantize(network, &before_held_out, wide);
+    // The trial network is freed here, before ONNX Runtime makes its own copies of the weights.
+    std::string model = integer_model(quantize(network, &before_held_out, wide), kBandElements);
     return examined.meter.compare(std::span(examined.outputs).last(count),
-                                  run(trial, examined.inputs.last(count)));
+                                  run(std::move(model), examined.inputs.last(count)));
   }
 };
 
@@ -194,7 +201,8 @@ class ClosedLoop {
 
   static void measure_outputs(Attempt& attempt) {
     const References& examined = attempt.source->examined;
-    attempt.outputs = attempt.source->run(attempt.network, examined.inputs);
+    attempt.outputs =
+        attempt.source->run(integer_model(attempt.network, kBandElements), examined.inputs);
     attempt.noise = examined.meter.compare(examined.outputs, attempt.outputs);
   }
 
