@@ -93,7 +93,8 @@ class Readers {
   void add(size_t step, const FloatGraph& graph) {
     for (const Port& port : graph.inputs) {
       const std::vector<ValueRef>& sources = sources_[port.edge.tensor.name];
-      makers_[{step, port.value}] = {.reader = port.edge.tensor.name, .values = sources};
+      makers_[{step, port.value}] = {
+          .reader = port.edge.tensor.name, .values = sources, .at_edge = !follows_weights(sources)};
       if (follows_weights(sources)) after_weights_.insert({step, port.value});
     }
     for (const FloatLayer& layer : graph.layers) {
@@ -122,6 +123,9 @@ class Readers {
       loss.at_edge |= !before_weights[layer.output];
       if (!before_weights[layer.output] && !layer.has_weights()) continue;
       for (const ValueRef read : loss.values) before_weights[read.value] = true;
+    }
+    for (const Port& port : graph.inputs) {
+      makers_[{step, port.value}].at_edge |= !before_weights[port.value];
     }
   }
 

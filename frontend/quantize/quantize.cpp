@@ -69,9 +69,9 @@ class GraphQuantizer {
   }
 
   /// `is_last` is for the graph after which only the host runs.
-  Graph run(bool is_last, const WideOutputs& wide) && {
+  Graph run(bool is_last, std::span<const TensorInfo> model_outputs, const WideOutputs& wide) && {
     widen_outputs(wide);
-    if (statistics_ != nullptr) analyse(is_last);
+    if (statistics_ != nullptr) analyse(is_last, model_outputs);
     for (const Port& port : graph_.inputs) quantize_input(port.value);
     for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
       if (source_.values[id].is_constant()) quantize_constant(id);
@@ -108,11 +108,13 @@ class GraphQuantizer {
 
   /// On its way to more layers, a map is a feature like any other. One scale for all its channels
   /// would let a transformer's few outlier channels erase the rest.
-  void analyse(bool is_last) {
+  void analyse(bool is_last, std::span<const TensorInfo> model_outputs) {
     std::vector<int32_t> shared(graph_.values.size());
     for (const Port& port : graph_.outputs) {
       const int32_t bytes = graph_.values[port.value].bytes;
-      if (is_last || bytes == 2) shared[port.value] = bytes;
+      const bool is_final =
+          is_last || std::ranges::contains(model_outputs, port.edge.tensor.name, &TensorInfo::name);
+      if (is_final || bytes == 2) shared[port.value] = bytes;
     }
     centrings_ = find_centrings(source_, *statistics_, shared);
     sensitivities_ = find_sensitivities(source_, *statistics_, centrings_);
@@ -346,7 +348,7 @@ Network quantize(const FloatNetwork& network, const Calibration* calibration,
     }
     const GraphStatistics* statistics = calibration ? &calibration->steps[index] : nullptr;
     result.steps.emplace_back(GraphQuantizer(*graph, statistics, result.timing_only, sessions)
-                                  .run(graph == &graphs_of(network).back(), wide));
+                                  .run(graph == &graphs_of(network).back(), network.outputs, wide));
   }
   verify(result, "quantization");
   return result;
