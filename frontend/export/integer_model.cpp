@@ -21,7 +21,8 @@ constexpr uint8_t kWeightZero = 128;
 
 class IntegerWriter final : public GraphWriter<Network> {
  public:
-  using GraphWriter::GraphWriter;
+  IntegerWriter(const Network& network, int64_t band_elements, Tensors* weight_inputs)
+      : GraphWriter(network, band_elements), weight_inputs_(weight_inputs) {}
 
  private:
   Name write_input(const Port& port, const Name& planes) override {
@@ -45,13 +46,19 @@ class IntegerWriter final : public GraphWriter<Network> {
 
   Name sum(const Layer& layer, const Conv& conv) {
     Name& weights = weights_[&conv];
-    if (weights.empty()) {
-      std::vector<uint8_t> codes(conv.codes.size());
-      std::ranges::transform(conv.codes, codes.begin(),
-                             [](int8_t code) { return static_cast<uint8_t>(code + kWeightZero); });
-      weights = constant(codes, weights_shape(conv));
-    }
+    if (weights.empty()) weights = write_weights(conv);
     return convolve(layer, conv.y, conv.x, conv.groups, weights);
+  }
+
+  Name write_weights(const Conv& conv) {
+    Tensor codes{DType::kUint8, weights_shape(conv), std::vector<std::byte>(conv.codes.size())};
+    std::ranges::transform(conv.codes, codes.bytes.begin(),
+                           [](int8_t code) { return static_cast<std::byte>(code + kWeightZero); });
+    if (weight_inputs_ == nullptr)
+      return ModelWriter::constant(codes.type, codes.shape, codes.bytes);
+    const Name name = extra_input(codes.shape, codes.type);
+    (*weight_inputs_)[name] = std::move(codes);
+    return name;
   }
 
   Name sum(const Layer& layer, const Map& /*map*/) { return centered_input(layer); }
@@ -130,13 +137,14 @@ class IntegerWriter final : public GraphWriter<Network> {
     return clamp(shifted, 0, static_cast<float>(size - 1));
   }
 
+  Tensors* weight_inputs_;
   std::map<const Conv*, Name> weights_;  // All bands share them.
 };
 
 }  // namespace
 
-std::string integer_model(const Network& network, int64_t band_elements) {
-  return IntegerWriter(network, band_elements).write();
+std::string integer_model(const Network& network, int64_t band_elements, Tensors* weights) {
+  return IntegerWriter(network, band_elements, weights).write();
 }
 
 std::string export_onnx(const Network& network) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "ir/graph.h"
+#include "support/tensor.h"
 
 namespace cimc::inline frontend {
 
@@ -11,7 +12,9 @@ namespace cimc::inline frontend {
 /// inputs and outputs. ONNX Runtime on it equals the simulator bit for bit.
 std::string export_onnx(const Network& network);
 
-/// The same, with maps of more than `band_elements` computed in bands.
-std::string integer_model(const Network& network, int64_t band_elements);
+/// The same, with maps of more than `band_elements` computed in bands. Given `weights`, it
+/// puts the weights there and has the model take them as inputs, so that a session copies none.
+std::string integer_model(const Network& network, int64_t band_elements,
+                          Tensors* weights = nullptr);
 
 }  // namespace cimc::inline frontend

@@ -176,8 +176,8 @@ ModelWriter::Name ModelWriter::external(const Shape& shape) {
   return tensor.name();
 }
 
-ModelWriter::Name ModelWriter::extra_input(const Shape& shape) {
-  const TensorInfo info{.name = fresh("input"), .shape = shape};
+ModelWriter::Name ModelWriter::extra_input(const Shape& shape, DType type) {
+  const TensorInfo info{.name = fresh("input"), .type = type, .shape = shape};
   describe(*state_->graph().add_input(), info, true);
   return info.name;
 }

@@ -55,8 +55,8 @@ class ModelWriter {
 
   /// A float32 initializer whose data the Session is given apart from the model.
   Name external(const Shape& shape);
-  /// A further float32 input.
-  Name extra_input(const Shape& shape);
+  /// A further input.
+  Name extra_input(const Shape& shape, DType type = DType::kFloat32);
   /// Has the Session show `x` as soon as it is made, under the name that this returns.
   Name tap(const Name& x);
 

@@ -1,6 +1,7 @@
 #include "frontend/quantize/closed_loop.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <tbb/parallel_for.h>
 #include <tbb/parallel_invoke.h>
 
@@ -9,7 +10,6 @@
 #include <cmath>
 #include <memory>
 #include <ranges>
-#include <utility>
 
 #include "frontend/export/integer_model.h"
 #include "frontend/quantize/kept_samples.h"
@@ -30,6 +30,41 @@ constexpr double kMainCauseDecibels = 6;
 constexpr double kGainForWidth = 3, kGainForHost = 6;
 /// Each round mends the links of a chain that the one before laid bare.
 constexpr int kMostRounds = 6;
+
+/// Freed weights would stay with the thread that made them, where no other can reuse their memory.
+void release_freed_memory() { malloc_trim(0); }
+
+/// A quantized network in ONNX Runtime, with one copy of its weights. It may outlive the network.
+class IntegerSession {
+ public:
+  explicit IntegerSession(const Network& network)
+      : session_(integer_model(network, kBandElements, &weights_), {.where = network.name}) {}
+
+  std::vector<Tensors> run(std::span<const Tensors> samples, int64_t at_once) const {
+    std::vector<Tensors> outputs(samples.size());
+    std::atomic<size_t> next = 0;
+    tbb::parallel_for(int64_t{0}, std::min(at_once, std::ssize(samples)), [&](int64_t) {
+      for (size_t i = next++; i < samples.size(); i = next++) outputs[i] = run(samples[i]);
+    });
+    return outputs;
+  }
+
+ private:
+  Tensors run(const Tensors& sample) const {
+    TensorViews views;
+    for (const Tensors* tensors : {&sample, &weights_}) {
+      for (const auto& [name, tensor] : *tensors) views[name] = TensorView::of(tensor);
+    }
+    Tensors outputs;
+    session_.run(views, [&](const std::string& name, const TensorView& output) {
+      outputs[name] = output.copy();
+    });
+    return outputs;
+  }
+
+  Tensors weights_;
+  Session session_;
+};
 
 /// A float network that has seen the kept samples.
 struct Calibrated {
@@ -56,24 +91,12 @@ struct Calibrated {
     if (!samples.has_more()) calibrator.reset();
   }
 
-  /// The model's bytes hold all weights, so they go before the runs take their memory.
-  std::vector<Tensors> run(std::string model, std::span<const Tensors> inputs) const {
-    const Session session(std::exchange(model, {}), {.where = network.name});
-    std::vector<Tensors> outputs(inputs.size());
-    std::atomic<size_t> next = 0;
-    tbb::parallel_for(int64_t{0}, std::min(samples_at_once, std::ssize(inputs)), [&](int64_t) {
-      for (size_t i = next++; i < inputs.size(); i = next++) outputs[i] = session.run(inputs[i]);
-    });
-    return outputs;
-  }
-
   /// Of scales that the held-out samples had no part in. A single sample has to test its own.
   std::vector<OutputNoise> held_out_noise(const WideOutputs& wide) const {
     const size_t count = std::max<int64_t>(held_out, 1);
-    // The trial network is freed here, before ONNX Runtime makes its own copies of the weights.
-    std::string model = integer_model(quantize(network, &before_held_out, wide), kBandElements);
+    const IntegerSession trial(quantize(network, &before_held_out, wide));
     return examined.meter.compare(std::span(examined.outputs).last(count),
-                                  run(std::move(model), examined.inputs.last(count)));
+                                  trial.run(examined.inputs.last(count), samples_at_once));
   }
 };
 
@@ -157,6 +180,7 @@ class ClosedLoop {
     calibrate(best, std::move(network));
     std::vector<OutputNoise> noise;
     tbb::parallel_invoke([&] { noise = best.source->held_out_noise({}); }, [&] { quantize(best); });
+    release_freed_memory();
     // A few held-out samples may miss a collapse, so a small model is examined on more.
     if (split_.examined > std::max<int64_t>(split_.held_out, 1)) measure_outputs(best);
     if (const double first = worst(best.noise.empty() ? noise : best.noise);
@@ -202,7 +226,7 @@ class ClosedLoop {
   static void measure_outputs(Attempt& attempt) {
     const References& examined = attempt.source->examined;
     attempt.outputs =
-        attempt.source->run(integer_model(attempt.network, kBandElements), examined.inputs);
+        IntegerSession(attempt.network).run(examined.inputs, attempt.source->samples_at_once);
     attempt.noise = examined.meter.compare(examined.outputs, attempt.outputs);
   }
 
@@ -279,7 +303,9 @@ class ClosedLoop {
 
 CalibratedNetwork calibrate_and_quantize(FloatNetwork network, Samples& samples,
                                          const Reimport& reimport) {
-  return ClosedLoop(samples, reimport).run(std::move(network));
+  CalibratedNetwork result = ClosedLoop(samples, reimport).run(std::move(network));
+  release_freed_memory();
+  return result;
 }
 
 }  // namespace cimc::inline frontend
