@@ -18,10 +18,20 @@ install(TARGETS ${libraries} EXPORT cimc COMPONENT library INCLUDES DESTINATION 
 install(EXPORT cimc NAMESPACE cimc:: FILE Targets.cmake DESTINATION ${package_dir}
   COMPONENT library)
 
-install(DIRECTORY support machine runtime DESTINATION ${headers_dir} COMPONENT library
-  FILES_MATCHING PATTERN *.h PATTERN targets EXCLUDE)
-install(FILES midend/options.h DESTINATION ${headers_dir}/midend COMPONENT library)
-install(FILES tools/driver.h tools/stats/statistics.h DESTINATION ${headers_dir}/tools COMPONENT library)
+# The driver's header, and all that it includes.
+set(pending tools/driver.h)
+while(pending)
+  list(POP_FRONT pending header)
+  if(header IN_LIST public_headers)
+    continue()
+  endif()
+  list(APPEND public_headers ${header})
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${headers_dir}/${folder} COMPONENT library)
+  file(STRINGS ${header} includes REGEX "^#include \"")
+  list(TRANSFORM includes REPLACE "^#include \"(.*)\".*" "\\1")
+  list(APPEND pending ${includes})
+endwhile()
 
 write_basic_package_version_file(cimcConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/cimcConfig.cmake cmake/Dependencies.cmake

@@ -38,6 +38,7 @@ ROOMY = {
     "cores.accumulators": 1 << 22,
     "cores.count": 1,
 }
+SETUPS = [("sram-edge", 1), ("sram-edge", 8), ("pcm-64", 1), ("pcm-64", 16), ("flash-tiny", 1)]
 
 
 def layer(size: int, kernel: int, inputs: int, outputs: int) -> cimc.QuantizedModel:
@@ -64,35 +65,67 @@ def print_mappings() -> None:
         print_row([name, *(f"{total:,}" for total in totals)])
 
 
-def print_schedules() -> None:
+def zoo_models() -> dict[str, cimc.QuantizedModel]:
+    """Each network once, without the entries that only change its options."""
+    models = {}
+    for entry in read_manifest(ZOO).entries:
+        source = entry.source
+        if isinstance(source, Network):
+            source = exported(replace(source, pretrained=None), default_folder())
+        if not entry.plan:
+            models[entry.name] = cimc.quantize(source.onnx, timing_only=True)
+    return models
+
+
+def over_bound(stats: Any) -> float:
+    return float(stats["cycles"] / stats["bound_cycles"])
+
+
+def model_error(stats: Any) -> float:
+    return float(sum(group["estimated_cycles"] for group in stats["groups"]) / stats["cycles"] - 1)
+
+
+def print_schedules(models: dict[str, cimc.QuantizedModel]) -> None:
     plans: dict[str, Any] = {
         "`layerwise`, `im2col`": {"schedule": "layerwise", "mapping": "im2col"},
         "`threshold`": {"schedule": "threshold"},
         "`auto`": {},
     }
-    print_row(
-        ["Network", *plans, "Bound", "`auto` / bound", "Features / bound", "Estimate"], heading=True
-    )
-    ratios = []
-    for entry in read_manifest(ZOO).entries:
-        source = entry.source
-        if isinstance(source, Network):
-            source = exported(replace(source, pretrained=None), default_folder())
-        model = cimc.quantize(source.onnx, timing_only=True)
+    print_row(["Network", *plans, "Bound", "`auto` / bound", "Features / bound"], heading=True)
+    for name, model in models.items():
         results = [model.measure(**plan) for plan in plans.values()]
         auto = results[-1]
         cycles = [*(result["cycles"] for result in results), auto["bound_cycles"]]
-        ratios.append(auto["cycles"] / auto["bound_cycles"])
         features = auto["dram_bytes"]["features"] / auto["bounds"]["feature_bytes"]
-        error = sum(group["estimated_cycles"] for group in auto["groups"]) / auto["cycles"] - 1
-        cells = f"{ratios[-1]:.2f}", f"{features:.2f}", f"{error:+.1%}"
-        print_row([entry.name, *(f"{count:,}" for count in cycles), *cells])
-    print_row(
-        ["Geometric mean", "", "", "", "", f"{statistics.geometric_mean(ratios):.2f}", "", ""]
-    )
+        cells = f"{over_bound(auto):.2f}", f"{features:.2f}"
+        print_row([name, *(f"{count:,}" for count in cycles), *cells])
+
+
+def print_setups(models: dict[str, cimc.QuantizedModel]) -> None:
+    headings = ["Target", "Batch", "Networks", "Cycles / bound", "At worst", "Estimate's error"]
+    print_row(headings, heading=True)
+    for target, batch in SETUPS:
+        results = {}
+        for name, model in models.items():
+            try:
+                results[name] = model.measure(target, batch=batch)
+            except cimc.Error as error:
+                if "does not fit" not in str(error):
+                    raise
+        ratios = {name: over_bound(stats) for name, stats in results.items()}
+        worst = max(ratios, key=ratios.__getitem__)
+        errors = [model_error(stats) for stats in results.values()]
+        cells = [
+            f"{statistics.geometric_mean(ratios.values()):.2f}",
+            f"{ratios[worst]:.2f}, {worst}",
+            f"{min(errors):+.0%} to {max(errors):+.0%}",
+        ]
+        print_row([f"`{target}`", str(batch), str(len(results)), *cells])
 
 
 if __name__ == "__main__":
     print_mappings()
-    print()
-    print_schedules()
+    networks = zoo_models()
+    for print_table in (print_setups, print_schedules):
+        print()
+        print_table(networks)
