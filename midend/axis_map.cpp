@@ -16,7 +16,6 @@ AxisMap::AxisMap(const Taps& taps, int64_t inputs)
         std::ranges::minmax(std::span(taps.index).subspan(o * taps.taps, taps.taps));
     if (o > 0) {
       longest_jump_ = std::max(longest_jump_, std::abs(first - spans_.back().begin));
-      goes_back_ |= first < spans_.back().begin;
     }
     spans_.push_back({first, last + 1});
     widest_ = std::max(widest_, spans_.back().size());

@@ -23,9 +23,6 @@ class AxisMap {
   /// The most inputs that any `count` adjacent outputs read.
   int64_t reach(int64_t count) const;
 
-  /// Whether a later output ever reads earlier inputs.
-  bool goes_back() const { return goes_back_; }
-
   /// How many outputs, from the first on, need only the first `inputs` inputs.
   int64_t ready(int64_t inputs) const;
 
@@ -43,7 +40,6 @@ class AxisMap {
   std::vector<Range> spans_;
   std::vector<Range> envelope_;  // From the first input needed later to the last needed so far.
   int64_t widest_ = 0, longest_jump_ = 0;
-  bool goes_back_ = false;
 };
 
 }  // namespace cimc::inline midend

@@ -62,7 +62,7 @@ class TilingSearch {
     if (!fits_whole || !is_alone) cut_pixels(0, must_stream);
     if (!fits_whole && is_alone && !must_stream) {
       cut_channels();
-      if (!best_ || graph_.passes(best_->group.tiling) > 1)
+      if (!best_ || (graph_.passes(best_->group.tiling) > 1 && reads_whole_pixels()))
         consider({.images = whole.images, .height = rows_, .direct = true});
     }
     if (best_ && !must_stream) stagger(best_->group.tiling.strips);
@@ -94,9 +94,15 @@ class TilingSearch {
  private:
   double score(const GroupPlan& plan) const { return planning_.estimator.score(plan.after); }
 
+  /// Direct work fetches each run of channels apart, at a burst or more for each. Its cost assumes
+  /// one run for each pixel.
+  bool reads_whole_pixels() const {
+    const auto& parts = graph_.flow().graph().layers[graph_.layers().begin].input.parts;
+    return parts.size() == 1 && parts[0].step == 1;
+  }
+
   /// By layer of a pipeline: of the heights that get through an image in `steps` steps or a few
-  /// less,
-  /// the one that its tiles and copies divide best.
+  /// less, the one that its tiles and copies divide best.
   std::vector<int64_t> even_heights(int64_t steps) const {
     std::vector<int64_t> heights;
     for (const GroupGraph::Member& member : graph_.members()) {

@@ -104,7 +104,9 @@ std::vector<LineBuffer> line_buffers(const GroupGraph& group, const Tiling& tili
       (overlaps ? buffer.ring_rows : buffer.step_rows) =
           (overlaps && is_alone ? 2 : 1) * window.images * rows.made;
     } else if (line.fetched || line.stored) {
-      buffer.ring_rows = rows.in_all + (tiling.compact ? 0 : rows.made);
+      // A fetch can overlap the rest of the step only if its line's readers come early in it.
+      const bool is_read_late = line.fetched && 2 * last >= std::ssize(group.members());
+      buffer.ring_rows = rows.in_all + (tiling.compact && !is_read_late ? 0 : rows.made);
     } else if (rows.carried == 0 || (tiling.compact && rows.carried < rows.in_all)) {
       buffer.ring_rows = rows.carried;
       buffer.step_rows = rows.passing;

@@ -58,6 +58,7 @@ LutBuilder::LutBuilder(const FloatLayer& layer, Span domain, Sessions& sessions)
   // Beside a mask of -1e9, all that a Sigmoid does lies between two points of the first survey.
   while (true) {
     survey(domain);
+    if (range().magnitude() >= kFinite.high) return;  // Beside a pole, all else would seem flat.
     const float tolerance = std::numeric_limits<float>::epsilon() * range().width();
     const auto [first, last] = between_flat_ends(
         [&](size_t i, size_t j) { return std::abs(values_[i] - values_[j]) > tolerance; });

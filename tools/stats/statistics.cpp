@@ -140,8 +140,8 @@ class Gatherer {
     }
   }
 
-  /// Ping-pong layers take turns, as groups do. Stream layers all run at once, and share the time
-  /// in proportion to their work.
+  /// Ping-pong layers take turns, as groups do. Stream layers all run at once, and a batch may
+  /// pass through the layers in parts, so those share the time in proportion to their work.
   void share_among_layers(const GroupStatistics& group, Range time) {
     std::vector<double> work_so_far;
     double work = 0;
@@ -152,7 +152,8 @@ class Gatherer {
     int64_t now = time.begin;
     for (int64_t i = group.layers.begin; i < group.layers.end; ++i) {
       const double part = ratio(work_so_far[i - group.layers.begin], work);
-      const double end = group.stream ? time.begin + part * time.size() : layers_[i].end;
+      const bool interleaves = group.stream || program_.batch > 1;
+      const double end = interleaves ? time.begin + part * time.size() : layers_[i].end;
       const int64_t next = i + 1 == group.layers.end
                                ? time.end
                                : std::clamp<int64_t>(std::llround(end), now, time.end);
