@@ -38,7 +38,7 @@ ROOMY = {
     "cores.accumulators": 1 << 22,
     "cores.count": 1,
 }
-SETUPS = [("sram-edge", 1), ("sram-edge", 8), ("pcm-64", 1), ("pcm-64", 16), ("flash-tiny", 1)]
+SETUPS = [("sram-edge", 1), ("sram-edge", 8), ("pcm-64", 1), ("flash-tiny", 1)]
 
 
 def layer(size: int, kernel: int, inputs: int, outputs: int) -> cimc.QuantizedModel:

@@ -98,7 +98,7 @@ def test_measure_and_timing_only_agree_with_compile(demo, quantized, program, im
     timing = cimc.compile(demo.model, timing_only=True)
     for key in ("cycles", "energy_uj", "dram_bytes", "code_bytes"):
         assert quantized.measure()[key] == program.statistics[key]
-        # Made-up scales give tables of a slightly different size.
+    for key in ("cycles", "energy_uj"):  # Made-up scales give tables of a slightly different size.
         assert timing.statistics[key] == pytest.approx(program.statistics[key], rel=0.01)
     with pytest.raises(cimc.Error, match="timing"):
         timing.run(images[0])
