@@ -17,12 +17,7 @@ int64_t cell_count(const Target& target) {
   return target.cores.count * target.cores.arrays * target.array.rows * target.array.cols;
 }
 
-int64_t least_cells(const LayerRef& ref, const Target& target) {
-  const bool on_arrays = traits_of(*ref.graph, *ref.layer).on_arrays;
-  return on_arrays ? conv_shape(*ref.graph, *ref.layer, target).cells() : 0;
-}
-
-int64_t least_cells(std::span<const LayerRef> layers, const Target& target) {
+int64_t total_cells(std::span<const LayerRef> layers, const Target& target) {
   int64_t cells = 0;
   for (const LayerRef& ref : layers) cells += least_cells(ref, target);
   return cells;
@@ -136,9 +131,14 @@ class Placer {
 
 }  // namespace
 
+int64_t least_cells(const LayerRef& ref, const Target& target) {
+  const bool on_arrays = traits_of(*ref.graph, *ref.layer).on_arrays;
+  return on_arrays ? conv_shape(*ref.graph, *ref.layer, target).cells() : 0;
+}
+
 std::vector<Placement> place(std::span<const LayerRef> layers, const PlanOptions& options,
                              const Estimator& estimator) {
-  if (least_cells(layers, estimator.target()) > cell_count(estimator.target())) return {};
+  if (total_cells(layers, estimator.target()) > cell_count(estimator.target())) return {};
   return Placer(layers, options, estimator).run();
 }
 
@@ -152,7 +152,7 @@ void refuse_placement(std::span<const LayerRef> layers, std::string_view network
     if (cells(ref) > 0)
       largest += fmt::format("{}'{}' {}", largest.empty() ? "" : ", ", ref.layer->name, cells(ref));
   }
-  const int64_t need = least_cells(layers, target);
+  const int64_t need = total_cells(layers, target);
   const bool has_cells = need <= cell_count(target);
   throw Error(network,
               fmt::format("it needs {} cells{}, and {} has {} (its largest layers: {})", need,

@@ -32,6 +32,9 @@ struct LayerRef {
   const Layer* layer = nullptr;
 };
 
+/// The cells that one dense copy of the layer's weights takes, or 0 if it has none.
+int64_t least_cells(const LayerRef& ref, const Target& target);
+
 /// Ways to keep the layers' weights in the arrays of the estimator's target. Each has shorter
 /// shards than the one before, for more copies. It is empty if they do not fit.
 std::vector<Placement> place(std::span<const LayerRef> layers, const PlanOptions& options,

@@ -17,8 +17,7 @@ struct Weighted {
 std::vector<Weighted> by_weight(std::span<const LayerRef> layers, const Target& target) {
   std::vector<Weighted> all;
   for (const LayerRef& ref : layers) {
-    if (traits_of(*ref.graph, *ref.layer).on_arrays)
-      all.push_back({ref, conv_shape(*ref.graph, *ref.layer, target).cells()});
+    if (const int64_t cells = least_cells(ref, target); cells > 0) all.push_back({ref, cells});
   }
   std::ranges::stable_sort(all, std::greater{}, &Weighted::bytes);
   return all;
